@@ -1,0 +1,143 @@
+"""Passage between Arrow columns and NumPy arrays."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pa.large_string()
+BYTES = pa.large_binary()
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def row_shape(kind: pa.DataType) -> tuple[int | None, ...]:
+    """The shape of one row's value, with `None` for a length that varies."""
+    if not is_list(kind):
+        return ()
+    return (getattr(kind, "list_size", None), *row_shape(kind.value_type))
+
+
+def element_type(kind: pa.DataType) -> pa.DataType:
+    return element_type(kind.value_type) if is_list(kind) else kind
+
+
+def nest(values: pa.Array, shape: tuple[int, ...]) -> pa.Array:
+    """Groups flat values into rows of `shape`, without copying."""
+    for size in reversed(shape):
+        values = pa.FixedSizeListArray.from_arrays(values, size)
+    return values
+
+
+def to_numpy(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
+    """A column of numbers or fixed-size lists of them, and a mask of its gaps if it has any.
+
+    Values under the mask are arbitrary. NaN counts as a gap.
+    """
+    gaps = to_mask(column.is_null()) if column.null_count else None
+    if isinstance(column, pa.FixedSizeListArray):
+        size = column.type.list_size
+        values, inner = to_numpy(column.values.slice(column.offset * size, len(column) * size))
+        shape = (len(column), size, *values.shape[1:])
+        if gaps is not None:
+            gaps = np.repeat(gaps, math.prod(shape[1:])).reshape(shape)
+        return values.reshape(shape), _either(gaps, None if inner is None else inner.reshape(shape))
+    if gaps is not None:
+        column = column.fill_null(pa.scalar(0).cast(column.type))
+    values = column.to_numpy(zero_copy_only=False)
+    if values.dtype.kind == "f" and (nans := np.isnan(values)).any():
+        gaps = _either(gaps, nans)
+    return values, gaps
+
+
+def to_raw(column: pa.Array) -> np.ndarray:
+    """Any column, with NaN for a missing number and `None` for anything else that is missing."""
+    shape = row_shape(column.type)
+    if not shape or None in shape or not is_number(element_type(column.type)):
+        return column.to_numpy(zero_copy_only=False)
+    values, gaps = to_numpy(column)
+    return values if gaps is None else np.where(gaps, np.nan, values)
+
+
+def _either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first | second
+
+
+def to_mask(flags: pa.Array) -> np.ndarray:
+    """Arrow booleans as NumPy ones, with nulls false."""
+    return np.asarray(flags.fill_null(False) if flags.null_count else flags, bool)
+
+
+def first_row(mask: np.ndarray) -> int:
+    """The first row in which `mask` is true anywhere."""
+    return int(np.unravel_index(mask.argmax(), mask.shape)[0])
+
+
+def first_uncastable(column: pa.Array, kind: pa.DataType) -> int:
+    """Bisects for the row that made a cast fail; Arrow's error does not say."""
+    low, high = 0, len(column)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            column[low:middle].cast(kind)
+            low = middle
+        except pa.ArrowInvalid:
+            high = middle
+    return low
+
+
+def list_lengths(column: pa.Array) -> np.ndarray:
+    """The length of each list, and 0 for a null."""
+    return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths, as windows onto one flat array. Indexing copies no values."""
+
+    values: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
+        return cls(values, np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def concatenate(cls, parts: list["Ragged"]) -> "Ragged":
+        shifts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
+        return cls(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([p.starts + shift for p, shift in zip(parts, shifts, strict=True)]),
+            np.concatenate([part.lengths for part in parts]),
+        )
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Ragged":
+        return Ragged(self.values, self.starts[rows], self.lengths[rows])
+
+    def trim(self, head: int, tail: int) -> "Ragged":
+        """Drops `head` values from the start of each row and `tail` from its end."""
+        return Ragged(self.values, self.starts + head, np.maximum(self.lengths - head - tail, 0))
+
+    def mask(self, width: int) -> np.ndarray:
+        return np.arange(width, dtype=np.int32) < self.lengths.astype(np.int32)[:, None]
+
+    def pad(self, width: int) -> np.ndarray:
+        """A matrix `width` wide, filled with zeros on the right."""
+        mask = self.mask(width)
+        padded = np.zeros(mask.shape, self.values.dtype)
+        skips = self.starts - (np.cumsum(self.lengths) - self.lengths)
+        picks = np.repeat(skips, self.lengths)
+        picks += np.arange(len(picks))
+        padded[mask] = self.values.take(picks)
+        return padded

@@ -1,0 +1,58 @@
+"""Errors about users' data, and the phrases that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DataError(ValueError):
+    """The data cannot be used as it is. The message says where, why and what to do."""
+
+
+class BadValue(Exception):
+    """A field's complaint about one row of a block; the adapter adds file, line and column."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(problem)
+        self.position = int(position)
+
+
+def shown(value: object, limit: int = 60) -> str:
+    """A value for a message: short, and with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def listed(values: Iterable[object], limit: int = 20) -> str:
+    """The first few values, for a message."""
+    items = list(values)
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(map(shown, items[:limit])) + rest
+
+
+def no_such_column(name: str, names: Iterable[str], where: str, role: str) -> DataError:
+    """The error for a column that is not there, with the nearest name that is."""
+    names = list(names)
+    folded = {other.casefold(): other for other in names}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {shown(folded[nearest[0]])}?" if nearest else ""
+    if names == [str(position) for position in range(len(names))]:
+        hint = " If the first row holds the names, pass `header=True`."
+    return DataError(
+        f"{where} has no column {shown(name)} ({role}).{hint} Its columns are {listed(names)}."
+    )
+
+
+def check_count(name: str, value: object, minimum: int = 1) -> None:
+    """Refuses an argument that is not a whole number of at least `minimum`."""
+    index = getattr(value, "__index__", None)
+    if index is None or isinstance(value, bool) or index() < minimum:
+        raise ValueError(
+            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+        )
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Refuses an argument that is not one of `choices`."""
+    choices = list(choices)
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {choices}. Received: {name}={value!r}")

@@ -1,0 +1,1 @@
+"""Random access to rows, one module for each format."""

@@ -1,0 +1,248 @@
+"""CSV files: Arrow splits the cells, and everything that it would get wrong in silence is ours."""
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from keras_dataio.errors import DataError, check_choice, listed, shown
+from keras_dataio import files
+from keras_dataio.sources.base import Reading, Source, find_part
+from keras_dataio.sources.cells import type_columns
+from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records, unpad_quotes
+from keras_dataio.sources.memory import MemorySource
+
+# A row must fit in a block.
+_BLOCK_BYTES = 1 << 22
+_MAX_BLOCK_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """The reading options that the user gave; `None` is inferred."""
+
+    header: bool | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    missing: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool | None):
+            raise ValueError(f"`header` must be True or False. Received: header={self.header!r}")
+        check_choice("decimal", self.decimal, [None, ".", ","])
+        if self.delimiter is not None and len(self.delimiter.encode()) != 1:
+            raise ValueError(
+                f"`delimiter` must be one ASCII character. Received: delimiter={self.delimiter!r}"
+            )
+
+
+class CsvSource(MemorySource):
+    """The rows of one or more CSV files with the same columns.
+
+    The files' text is kept, so that a model's codebook can have it read again with other types.
+
+    Args:
+        texts: Each file's path and UTF-8 text.
+        known_names: Columns that the caller expects, as evidence of a header.
+        like: How the training data was read.
+        labels: The training data's label columns, which these files may lack.
+    """
+
+    def __init__(
+        self,
+        texts: list[tuple[Path, bytes]],
+        options: CsvOptions,
+        known_names: Collection[str],
+        like: Reading,
+        labels: Sequence[str] = (),
+    ) -> None:
+        self._texts, self._options, self._known_names = texts, options, known_names
+        name = files.describe([path for path, _ in texts])
+        expected = [*known_names, *like.get("columns", ())]
+        self._files = [_File(path, data, options, expected) for path, data in texts]
+        tables = [file.read() for file in self._files]
+        self._counts = [len(table) for table in tables]
+        table = _concatenate(self._files, tables)
+        self._has_header = self._files[0].layout.names is not None
+        if not self._has_header and like.get("header") is False:
+            table = _name_by_position(table, name, like["columns"], labels)
+        typed = type_columns(
+            dict(zip(table.column_names, table.columns, strict=True)),
+            where=name,
+            text=like.get("text", {}),
+            missing=like.get("missing") if options.missing is None else options.missing,
+            decimal=options.decimal,
+            decimal_hint=like.get("decimal"),
+            doubt_points=any(file.layout.delimiter == ";" for file in self._files),
+        )
+        self._gaps, self._decimal = typed.gaps, typed.decimal
+        super().__init__(dict(typed.columns), name)
+
+    @property
+    def reading(self) -> Reading:
+        return {
+            "text": self._gaps,
+            "columns": list(self.schema),
+            "header": self._has_header,
+            "decimal": self._decimal,
+            "missing": self._options.missing,
+            "options": asdict(self._options),
+        }
+
+    def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
+        if reading == self.reading:
+            return self
+        return CsvSource(self._texts, self._options, self._known_names, reading, labels)
+
+    def locate(self, row: int, column: str) -> str:
+        part, row = find_part(self._counts, row)
+        file = self._files[part]
+        return f"{file.path}, line {next(itertools.islice(file.rows(), row, None)).line}"
+
+
+class _File:
+    """One file, read into columns of text."""
+
+    def __init__(
+        self, path: Path, data: bytes, options: CsvOptions, known_names: Collection[str]
+    ) -> None:
+        layout_of = functools.partial(
+            find_layout,
+            where=str(path),
+            delimiter=options.delimiter,
+            header=options.header,
+            known_names=known_names,
+        )
+        layout = layout_of(data)
+        self.path, self._data = path, unpad_quotes(data, layout.delimiter)
+        self.layout = layout if self._data is data else layout_of(self._data)
+
+    def rows(self, strict: bool = False) -> Iterator[Record]:
+        """The data rows that `read` keeps, by the slow reader."""
+        for row in records(self._data, self.layout.delimiter, strict):
+            if row.end > self.layout.start and (any(row.cells) or self.layout.width == 1):
+                yield row
+
+    def read(self) -> pa.Table:
+        end = len(self._data)
+        while end > self.layout.start and self._data[end - 1] in b"\r\n\x1a":
+            end -= 1
+        body = np.frombuffer(self._data, np.uint8)[self.layout.start : end]
+        quoted = self._data.find(b'"', self.layout.start) >= 0
+        try:
+            table = self._split(body, quoted, _BLOCK_BYTES)
+        except pa.ArrowInvalid:
+            self._check_rows()
+            table = self._split(body, quoted, _MAX_BLOCK_BYTES)
+        # Arrow lets an open quote swallow rows. Most quoted files plainly have none.
+        if quoted and (_count(body, '"') % 2 or _count(body, "\n") + 1 != len(table)):
+            self._check_rows()
+        if self.layout.width > 1:
+            table = _drop_blank_rows(table)
+        return self._name(table)
+
+    def _split(self, body: np.ndarray, quoted: bool, block_bytes: int) -> pa.Table:
+        names = [str(position) for position in range(self.layout.width)]
+        if not len(body):
+            return pa.table({name: pa.array([], pa.string()) for name in names})
+        blank = self.layout.delimiter
+        if not len(body) > block_bytes:
+            body = np.append(body, np.uint8(ord("\n")))  # Arrow wants one whole line.
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(body)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.layout.delimiter,
+                newlines_in_values=quoted,
+                # With one column, an empty line is an empty cell.
+                ignore_empty_lines=self.layout.width > 1,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.replace(blank, "").strip() else "skip"
+                ),
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+
+    def _check_rows(self) -> None:
+        try:
+            for row in self.rows(strict=True):
+                if any(row.cells) and len(row.cells) != self.layout.width:
+                    raise DataError(
+                        f"{self.path}, line {row.line}: expected {self.layout.width} cells "
+                        f"separated by {self.layout.delimiter!r} but found {len(row.cells)}: "
+                        f"{shown(row.cells, 120)}. Mend or remove the row, or pass `delimiter=`."
+                    )
+        except QuoteError as error:
+            raise DataError(
+                f"{self.path}, line {error.line}: a quote is never closed, or text follows a "
+                'closing quote. Inside a quoted cell, write a quote as "".'
+            ) from None
+
+    def _name(self, table: pa.Table) -> pa.Table:
+        """Applies the header, and drops the empty unnamed columns that spreadsheets leave."""
+        names = self.layout.names
+        if names is None:
+            return table
+        columns: dict[str, pa.ChunkedArray] = {}
+        for position, (name, column) in enumerate(zip(names, table.columns, strict=True)):
+            if name in columns:
+                raise DataError(
+                    f"{self.path}: the header names two columns {shown(name)}. Rename one, or "
+                    "pass `header=False` if the first row is data."
+                )
+            if name or not pc.all(_is_blank(column)).as_py():
+                columns[name or f"Unnamed: {position}"] = column
+        return pa.table(columns)
+
+
+def _count(body: np.ndarray, character: str) -> int:
+    parts = (body[start : start + _BLOCK_BYTES] for start in range(0, len(body), _BLOCK_BYTES))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
+
+
+def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_is_space(column).fill_null(True)
+
+
+def _drop_blank_rows(table: pa.Table) -> pa.Table:
+    blank = _is_blank(table.column(0))
+    if not pc.any(blank).as_py():
+        return table
+    blank = functools.reduce(pc.and_, map(_is_blank, table.columns[1:]), blank)
+    return table.filter(pc.invert(blank))
+
+
+def _concatenate(parts: list[_File], tables: list[pa.Table]) -> pa.Table:
+    names = tables[0].column_names
+    for file, table in zip(parts, tables, strict=True):
+        if set(table.column_names) != set(names):
+            raise DataError(
+                f"{file.path} has the columns {listed(table.column_names)}, but {parts[0].path} "
+                f"has {listed(names)}. Files that are read together need the same columns."
+            )
+    return pa.concat_tables([table.select(names) for table in tables])
+
+
+def _name_by_position(
+    table: pa.Table, where: str, trained: list[str], labels: Sequence[str]
+) -> pa.Table:
+    """Without names, a file must have the training file's columns, or those less the labels."""
+    for names in (trained, [name for name in trained if name not in labels]):
+        if len(names) == table.num_columns:
+            return table.rename_columns(names)
+    raise DataError(
+        f"{where} has {table.num_columns} columns and no header, but the training file had "
+        f"{len(trained)}. Give it the same columns, with or without the label."
+    )

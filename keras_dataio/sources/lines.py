@@ -1,0 +1,68 @@
+"""Text files in which line k of every file belongs to row k."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from keras_dataio.arrays import TEXT
+from keras_dataio.errors import DataError
+from keras_dataio import files
+from keras_dataio.sources.base import Reading, Source, find_part
+from keras_dataio.sources.cells import clean, to_numbers
+from keras_dataio.sources.memory import MemorySource
+from keras_dataio.threads import parallel_map
+
+Part = list[tuple[Path, pa.Array]]
+
+
+class LinesSource(MemorySource):
+    """One column for each part. A part whose every line is a number is a column of numbers."""
+
+    def __init__(self, parts: dict[str, Part], encoding: str | None, like: Reading) -> None:
+        self._parts, self._encoding = parts, encoding
+        counts = {name: sum(len(lines) for _, lines in part) for name, part in parts.items()}
+        if len(set(counts.values())) > 1:
+            sizes = ", ".join(
+                f"{path} has {len(lines)}" for part in parts.values() for path, lines in part
+            )
+            raise DataError(
+                f"Aligned parts need the same number of lines, but {sizes}. "
+                "Look for a lost line, or a blank one at the end."
+            )
+        columns = {}
+        for name, part in parts.items():
+            lines = pa.chunked_array([lines for _, lines in part], TEXT)
+            numbers = None if name in like.get("text", {}) else _numbers(lines)
+            columns[name] = lines.combine_chunks() if numbers is None else numbers
+        super().__init__(columns, files.describe([path for p in parts.values() for path, _ in p]))
+
+    @classmethod
+    def open(
+        cls, parts: Mapping[str, files.Paths], encoding: str | None, like: Reading
+    ) -> "LinesSource":
+        def read(paths: files.Paths) -> Part:
+            return [(path, files.read_lines(path, encoding)) for path in files.expand(paths)]
+
+        read_parts = parallel_map(read, parts.values())
+        return cls(dict(zip(map(str, parts), read_parts, strict=True)), encoding, like)
+
+    @property
+    def reading(self) -> Reading:
+        return {**super().reading, "options": {"encoding": self._encoding}}
+
+    def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
+        if all(self.schema.get(name, TEXT) == TEXT for name in reading["text"]):
+            return self
+        return LinesSource(self._parts, self._encoding, reading)
+
+    def locate(self, row: int, column: str) -> str:
+        part, line = find_part([len(lines) for _, lines in self._parts[column]], row)
+        return f"{self._parts[column][part][0]}, line {line + 1}"
+
+
+def _numbers(lines: pa.ChunkedArray) -> pa.Array | None:
+    if to_numbers(clean(lines[:100], None)) is None:
+        return None
+    numbers = to_numbers(clean(lines, None))
+    return None if numbers is None or numbers.null_count == len(numbers) else numbers

@@ -1,0 +1,70 @@
+"""Ordered parallel maps. No thread outlives the object or call that started it."""
+
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Each thread holds a block in memory, so very large machines do not get one per core.
+_MAX_THREADS = 32
+
+
+def thread_count() -> int:
+    """One thread for each core that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _MAX_THREADS)
+
+
+class Prefetcher(Iterator[Result], Generic[Task, Result]):
+    """Yields `work(task)` in the order of `tasks`, computed a little ahead on threads.
+
+    An exception in `work` is raised, as it is, by the `next` that reaches its task. `close` may
+    be called from any thread, and waits for the running tasks.
+    """
+
+    def __init__(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> None:
+        self._work = work
+        self._tasks = iter(tasks)
+        self._pending: deque[Future[Result]] = deque()
+        self._lock = threading.Lock()
+        threads = thread_count()
+        # While the gate is shut no worker counts as idle, so all of them start here. One started
+        # later from a TensorFlow thread would leave a dummy in `threading.enumerate()` for good.
+        gate = threading.Event()
+        self._pool = ThreadPoolExecutor(threads, "keras_dataio", initializer=gate.wait)
+        try:
+            self._submit(threads + 1)
+        finally:
+            gate.set()
+
+    def _submit(self, count: int) -> None:
+        for task in itertools.islice(self._tasks, count):
+            self._pending.append(self._pool.submit(self._work, task))
+
+    def __next__(self) -> Result:
+        with self._lock:
+            if not self._pending:
+                raise StopIteration
+            future = self._pending.popleft()
+            self._submit(1)
+        return future.result()
+
+    def close(self) -> None:
+        with self._lock:
+            self._pending.clear()
+        self._pool.shutdown(cancel_futures=True)
+
+
+def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """`list(map(work, tasks))` on threads."""
+    tasks = list(tasks)
+    if len(tasks) < 2:
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(thread_count(), "keras_dataio") as pool:
+        return list(pool.map(work, tasks))
