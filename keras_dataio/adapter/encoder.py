@@ -1,0 +1,191 @@
+"""A source seen through a codebook: any rows, as numbers."""
+
+import threading
+import warnings
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from keras_dataio import order
+from keras_dataio.adapter import scan
+from keras_dataio.adapter.learning import Chunk
+from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.arrays import Ragged
+from keras_dataio.errors import DataError, listed, no_such_column
+from keras_dataio.fields import Codebook, Field, Label, Numeric, Text
+from keras_dataio.fields.base import MAIN, Encoded
+from keras_dataio.fields.codebook import Slot, batch_key
+from keras_dataio.sources.base import Rows, Source
+from keras_dataio.threads import parallel_map
+
+Result = TypeVar("Result")
+
+# No input's key has a slash.
+WEIGHT_KEY = "/weight"
+_WEIGHT_FIELD = Label(dtype="float32").with_learned({"shape": [], "dtype": "float32"})
+
+
+class Encoder:
+    """Encodes rows on demand. Small columns are encoded once, by `load`, and then only gathered.
+
+    Args:
+        prepared: Chunks that learning has already prepared from this very source.
+
+    Attributes:
+        slots: Every array that can be asked for: inputs, labels and the weight.
+        label_keys: The slot of each label. A text label shares its input's slot.
+    """
+
+    def __init__(
+        self, source: Source, recipe: Recipe, codebook: Codebook, prepared: Iterable[Chunk] = ()
+    ) -> None:
+        if conflict := recipe.conflict(codebook):
+            raise DataError(
+                f"{source.name} was opened with {conflict}. Leave the option out, or use a new "
+                "codebook and model."
+            )
+        self.source = source.conform(codebook.reading, codebook.labels)
+        self.codebook = codebook
+        self._recipe = recipe
+        self._fields: dict[str, Field] = dict(codebook.fields)
+        self.slots = dict(codebook.inputs)
+        self.label_keys = {}
+        for label in codebook.labels:
+            field = codebook.fields[label]
+            key = batch_key(label) if isinstance(field, Text) else f"/label/{label}"
+            self.label_keys[label] = key
+            self.slots[key] = Slot(field.specs[MAIN], ((label, MAIN),))
+        weight = recipe.weight or codebook.weight
+        if weight is not None and weight in self.source.schema:
+            if weight in self._fields:
+                raise DataError(f"The weight {weight!r} is already an input or a label.")
+            self._fields[weight] = _WEIGHT_FIELD
+            self.slots[WEIGHT_KEY] = Slot(_WEIGHT_FIELD.specs[MAIN], ((weight, MAIN),))
+        self._prepared = list(prepared)
+        self._kept: dict[str, Encoded] = {}
+        self._loaded: set[str] = set()
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+
+    @property
+    def has_labels(self) -> bool:
+        labels = self.codebook.labels
+        return bool(labels) and all(label in self.source.schema for label in labels)
+
+    def check_labels(self) -> None:
+        """Refuses data that names other labels than the codebook's."""
+        asked, known = self._recipe.labels, self.codebook.labels
+        if asked and set(asked) != set(known):
+            raise DataError(
+                f"{self.source.name} was opened with label={listed(asked)}, but the codebook has "
+                f"{listed(known) or 'no label'}. Use the same label, or build a new model on this "
+                "data's `inputs()`."
+            )
+
+    def load(self, keys: Collection[str]) -> None:
+        """Checks that the slots' columns are there, and encodes and keeps the small ones."""
+        with self._lock:
+            new = [key for key in keys if key not in self._loaded]
+            fields = self._fields_of(new)
+            self._check_columns(fields)
+            if self._prepared:
+                self._keep(self._prepared[0][1], self._prepared)
+                self._prepared = []
+                fields = self._fields_of(key for key in new if key not in self._kept)
+            if small := scan.worth_keeping(self.source, fields):
+                self._keep(small, [(rows, {}) for rows in scan.chunks(self.source, small)])
+            self._loaded.update(new)
+
+    def take(
+        self, rows: Rows, keys: Collection[str], epoch: int | None = None
+    ) -> dict[str, Encoded]:
+        """The slots at `rows`. An `epoch` makes it a training pass, with random crops."""
+        taken = {key: _gather(self._kept[key], rows) for key in keys if key in self._kept}
+        if rest := [key for key in keys if key not in taken]:
+            taken |= self._encode(rows, rest, {}, epoch)
+        return taken
+
+    def survey(self, key: str, measure: Callable[[Encoded, slice], Result]) -> list[Result]:
+        """Applies `measure` to one slot over all rows, a chunk at a time."""
+        if key in self._kept:
+            return [measure(self._kept[key], slice(0, len(self.source)))]
+        parts = scan.chunks(self.source, self.slots[key].columns)
+        return parallel_map(lambda rows: measure(self.take(rows, [key])[key], rows), parts)
+
+    def lengths(self, key: str) -> np.ndarray:
+        """The length of every row of a slot whose rows vary in length."""
+        parts = self.survey(key, lambda rows, _: rows.lengths if isinstance(rows, Ragged) else ())
+        return np.concatenate(parts)
+
+    def decodes_images(self, keys: Collection[str]) -> bool:
+        return any(field.draws_per_row for field in self._fields_of(keys).values())
+
+    def _fields_of(self, keys: Iterable[str]) -> dict[str, Field]:
+        return {name: self._fields[name] for key in keys for name in self.slots[key].columns}
+
+    def _check_columns(self, names: Iterable[str]) -> None:
+        recipe, source, labels = self._recipe, self.source, self.codebook.labels
+        allowed = {
+            *recipe.inputs(source),
+            *recipe.labels,
+            *labels,
+            recipe.weight or self.codebook.weight,
+        }
+        for name in names:
+            if name not in source.schema:
+                role = "the label" if name in labels else "an input"
+                raise no_such_column(name, source.schema, source.name, f"{role} in training")
+            if name not in allowed:
+                raise DataError(
+                    f"{source.name}: `columns=` or `exclude=` leaves out {name!r}, which was an "
+                    "input in training."
+                )
+
+    def _keep(self, columns: Collection[str], chunks: list[Chunk]) -> None:
+        columns = set(columns)
+        keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
+        parts = parallel_map(lambda chunk: self._encode(chunk[0], keys, chunk[1], None), chunks)
+        joined = parallel_map(lambda key: _concatenate([part.pop(key) for part in parts]), keys)
+        self._kept |= dict(zip(keys, joined, strict=True))
+
+    def _encode(
+        self, rows: Rows, keys: Collection[str], prepared: dict[str, Any], epoch: int | None
+    ) -> dict[str, Encoded]:
+        fields = self._fields_of(keys)
+        prepared = prepared or scan.prepare(self.source, fields, rows)
+        outputs = {}
+        for name, field in fields.items():
+            draws = None
+            if field.draws_per_row and epoch is not None and isinstance(rows, np.ndarray):
+                draws = order.draws(self._recipe.seed, epoch, rows, field.draws_per_row)
+            with scan.located(self.source, name, rows):
+                outputs[name] = field.encode(prepared[name], draws)
+            if isinstance(field, Numeric) and field.has_unflagged_gaps(prepared[name]):
+                self._warn_of_gaps(name)
+        encoded = {}
+        for key in keys:
+            parts: list[Any] = [outputs[name][suffix] for name, suffix in self.slots[key].parts]
+            encoded[key] = (
+                np.ascontiguousarray(np.stack(parts).T) if self.slots[key].packed else parts[0]
+            )
+        return encoded
+
+    def _warn_of_gaps(self, name: str) -> None:
+        if name not in self._warned:
+            self._warned.add(name)
+            warnings.warn(
+                f"{self.source.name}, column {name!r}: gaps are filled with the training mean. The "
+                "training rows had none, so the model has no flag for them.",
+                stacklevel=2,
+            )
+
+
+def _gather(kept: Encoded, rows: Rows) -> Encoded:
+    if isinstance(kept, np.ndarray) and isinstance(rows, np.ndarray):
+        return kept.take(rows, axis=0)  # Several times faster than indexing a matrix.
+    return kept[rows]
+
+
+def _concatenate(parts: list[Any]) -> Encoded:
+    return Ragged.concatenate(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)

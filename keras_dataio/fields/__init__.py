@@ -1,0 +1,24 @@
+"""One class for each kind of column, and the codebook that collects them."""
+
+from keras_dataio.fields.base import Field, Spec
+from keras_dataio.fields.categorical import Categorical
+from keras_dataio.fields.codebook import Codebook
+from keras_dataio.fields.image import Image
+from keras_dataio.fields.label import Label
+from keras_dataio.fields.numeric import Numeric
+from keras_dataio.fields.sequence import Sequence
+from keras_dataio.fields.text import Text
+from keras_dataio.fields.vocabulary import Vocabulary
+
+__all__ = [
+    "Categorical",
+    "Codebook",
+    "Field",
+    "Image",
+    "Label",
+    "Numeric",
+    "Sequence",
+    "Spec",
+    "Text",
+    "Vocabulary",
+]

@@ -1,0 +1,83 @@
+"""What every field offers."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from keras_dataio.arrays import Ragged
+
+Encoded = np.ndarray | Ragged
+
+# The suffix of a field's main output. Others, such as a gap flag, add to the column's name.
+MAIN = ""
+
+
+class Spec(NamedTuple):
+    """The shape of one row of an output, `(None,)` if its length varies, and the dtype."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+
+
+@dataclass
+class Field(ABC):
+    """Turns one column into numbers. Its dataclass fields are the user's options.
+
+    A block of a column goes through `prepare`, which needs nothing learned. The same prepared
+    block then serves `summarise`, for learning, and `encode`, so costly parsing happens once.
+    These three raise `BadValue` about a row, and run on many threads at once.
+
+    Attributes:
+        learned: JSON values. Empty in the user's own object, which is never changed.
+    """
+
+    learned: dict[str, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+
+    # Whether a few rows are enough to learn from.
+    learns_from_sample: ClassVar[bool] = False
+    # How many uniform numbers `encode` takes for each row of a training pass.
+    draws_per_row: ClassVar[int] = 0
+
+    @abstractmethod
+    def prepare(self, column: pa.Array) -> Any: ...
+
+    @abstractmethod
+    def summarise(self, prepared: Any) -> Any: ...
+
+    @abstractmethod
+    def merge(self, summaries: list[Any]) -> dict[str, Any]:
+        """What is learned from the summaries of all training blocks."""
+
+    @abstractmethod
+    def encode(self, prepared: Any, draws: np.ndarray | None = None) -> dict[str, Encoded]:
+        """The outputs, by suffix. `draws` is `None` outside training passes."""
+
+    @property
+    @abstractmethod
+    def specs(self) -> dict[str, Spec]:
+        """The outputs that `encode` gives, by suffix."""
+
+    @property
+    @abstractmethod
+    def depends_on_training_rows(self) -> bool:
+        """Whether learning from other rows could encode the same value differently."""
+
+    def with_learned(self, learned: dict[str, Any]) -> Self:
+        field = dataclasses.replace(self)
+        field.learned = learned
+        return field
+
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON values."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+
+    def accepts(self, declared: "Field") -> bool:
+        """Whether this learned field does all that `declared` asks for beyond the defaults."""
+        if type(declared) is not type(self):
+            return False
+        own, defaults = self.options(), type(self)().options()
+        return all(value in (own[key], defaults[key]) for key, value in declared.options().items())

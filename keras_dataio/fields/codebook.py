@@ -1,0 +1,175 @@
+"""The learned fields of a data set, the batch layout that they imply, and their JSON form."""
+
+import functools
+import json
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_dataio.errors import DataError
+from keras_dataio.fields.base import MAIN, Field, Spec
+from keras_dataio.fields.categorical import Categorical
+from keras_dataio.fields.image import Image
+from keras_dataio.fields.label import Label
+from keras_dataio.fields.numeric import Numeric
+from keras_dataio.fields.sequence import Sequence
+from keras_dataio.fields.text import Text
+
+FORMAT = 1
+NUMERIC, CATEGORICAL = "numeric", "categorical"
+
+_FIELD_TYPES = {
+    kind.__name__: kind for kind in (Categorical, Image, Label, Numeric, Sequence, Text)
+}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One array of a batch, and the (column, suffix) outputs of fields that it is made of.
+
+    A packed slot is a matrix with one of them in each column; any other has just one.
+    """
+
+    spec: Spec
+    parts: tuple[tuple[str, str], ...]
+    packed: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for column, _ in self.parts))
+
+
+def batch_key(column: str) -> str:
+    """Keras refuses `/` in the names of layers."""
+    return column.replace("/", "_")
+
+
+def packed_key(field: Field) -> str | None:
+    """The matrix that a learned field joins when its table is packed."""
+    if isinstance(field, Categorical):
+        return CATEGORICAL
+    is_scalar = isinstance(field, Numeric) and not field.specs[MAIN].shape
+    return NUMERIC if is_scalar and field.options()["dtype"] != "int32" else None
+
+
+class Codebook:
+    """Everything that fixes how rows become numbers. It never changes once it is made.
+
+    Attributes:
+        fields: The learned field of each input and label column.
+        labels: The label columns.
+        weight: The column of sample weights, if any.
+        packed: Whether scalar columns share the matrices `"numeric"` and `"categorical"`.
+        reading: How the training files were read.
+        inputs: The arrays of `x`, by batch key.
+    """
+
+    def __init__(
+        self,
+        fields: dict[str, Field],
+        *,
+        labels: Collection[str],
+        weight: str | None,
+        packed: bool,
+        reading: dict[str, Any],
+    ) -> None:
+        self.fields = fields
+        self.labels = tuple(labels)
+        self.weight = weight
+        self.packed = packed
+        self.reading = reading
+        self.inputs = self._lay_out()
+
+    def _lay_out(self) -> dict[str, Slot]:
+        slots: list[tuple[str, Slot]] = []
+        matrices: dict[str, list[tuple[str, str]]] = {NUMERIC: [], CATEGORICAL: []}
+        for column, field in self.fields.items():
+            if column in self.labels and not isinstance(field, Text):
+                continue
+            for suffix, spec in field.specs.items():
+                if self.packed and (key := packed_key(field)):
+                    matrices[key].append((column, suffix))
+                else:
+                    slots.append((batch_key(column) + suffix, Slot(spec, ((column, suffix),))))
+        for key, dtype in ((CATEGORICAL, "int32"), (NUMERIC, "float32")):
+            # Flags go last, so that the values are in the order of the file's columns.
+            if parts := tuple(sorted(matrices[key], key=lambda part: part[1])):
+                slots.insert(0, (key, Slot(Spec((len(parts),), dtype), parts, packed=True)))
+        _check_distinct([(key, slot.columns[0]) for key, slot in slots])
+        _check_distinct([(batch_key(label), label) for label in self.labels])
+        return dict(slots)
+
+    def names(self, key: str) -> list[str]:
+        """What the columns of the packed matrix `key` hold, in order."""
+        return [column + suffix for column, suffix in self.inputs[key].parts]
+
+    @functools.cached_property
+    def json(self) -> str:
+        """The stored form. Reading it runs no code."""
+        fields = [
+            {
+                "column": column,
+                "type": type(f).__name__,
+                "options": f.options(),
+                "learned": f.learned,
+            }
+            for column, f in self.fields.items()
+        ]
+        return json.dumps(
+            {
+                "format": FORMAT,
+                "fields": fields,
+                "labels": self.labels,
+                "weight": self.weight,
+                "packed": self.packed,
+                "reading": self.reading,
+            },
+            default=lambda value: value.item(),  # An option may be a NumPy scalar.
+        )
+
+    @staticmethod
+    @functools.lru_cache(maxsize=4)  # Every input of a model holds the same text.
+    def from_json(text: str) -> "Codebook":
+        try:
+            stored = json.loads(text)
+            if stored["format"] != FORMAT:
+                raise DataError(
+                    f"This codebook has format {stored['format']!r}, and this version of "
+                    f"keras_dataio reads format {FORMAT}. Upgrade keras_dataio."
+                )
+            fields = {
+                entry["column"]: _FIELD_TYPES[entry["type"]](**entry["options"]).with_learned(
+                    entry["learned"]
+                )
+                for entry in stored["fields"]
+            }
+            rest = {key: stored[key] for key in ("labels", "weight", "packed", "reading")}
+            return Codebook(fields, **rest)
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise DataError(f"This is not a codebook, or it is damaged: {error!r}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a JSON file that `like=` takes."""
+        Path(path).write_text(self.json, "ascii")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Codebook) and self.json == other.json
+
+    def __hash__(self) -> int:
+        return hash(self.json)
+
+    def __repr__(self) -> str:
+        return f"<Codebook inputs={list(self.inputs)} labels={list(self.labels)}>"
+
+
+def _check_distinct(keys: list[tuple[str, str]]) -> None:
+    owners: dict[str, str] = {}
+    for key, column in keys:
+        if key in owners:
+            raise DataError(
+                f"The columns {owners[key]!r} and {column!r} both need the batch key {key!r}. "
+                "Rename one, or leave it out with `exclude=`."
+            )
+        owners[key] = column

@@ -1,0 +1,68 @@
+"""Counting strings and mapping them to ids. Only distinct values are ever compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_dataio import arrays
+from keras_dataio.errors import BadValue, shown
+
+
+class Codes(NamedTuple):
+    """A column as its distinct values, as text, and an index into them; a gap indexes past them."""
+
+    distinct: pa.Array
+    indices: np.ndarray
+
+    def counts(self) -> pa.Table:
+        counts = np.bincount(self.indices, minlength=len(self.distinct))
+        return pa.table({"value": self.distinct, "count": counts[: len(self.distinct)]})
+
+    def gaps(self) -> np.ndarray:
+        return self.indices == len(self.distinct)
+
+    def ids(self, known: pa.Array, *, first: int, unknown: int, gap: int) -> np.ndarray:
+        """Each value's position in `known`, counted from `first`."""
+        positions = np.asarray(pc.index_in(self.distinct, known).fill_null(-1))
+        table = np.append(np.where(positions < 0, unknown, positions + first), gap)
+        return table.astype(np.int32).take(self.indices)
+
+
+def to_codes(column: pa.Array) -> Codes:
+    """Numbers become their shortest spelling, so that 1, 1.0 and "1" are the same value."""
+    if arrays.is_list(column.type):
+        raise BadValue(0, "expected one value a row, but the column holds lists.")
+    if column.type == pa.null():
+        column = column.cast(arrays.TEXT)
+    elif pa.types.is_floating(column.type):
+        column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
+    coded = column.dictionary_encode()
+    indices = coded.indices.fill_null(len(coded.dictionary)) if coded.null_count else coded.indices
+    distinct = coded.dictionary
+    if pa.types.is_floating(distinct.type):  # Arrow would spell large whole floats as 1e+10.
+        values = distinct.to_numpy()
+        whole = (values == values.round()) & (np.abs(values) < 2.0**63)
+        spelled = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(arrays.TEXT)
+        return Codes(pc.if_else(whole, spelled, distinct.cast(arrays.TEXT)), np.asarray(indices))
+    try:
+        return Codes(distinct.cast(arrays.TEXT), np.asarray(indices))
+    except pa.ArrowInvalid:
+        raise not_utf8(column) from None
+
+
+def not_utf8(column: pa.Array) -> BadValue:
+    row = arrays.first_uncastable(column, arrays.TEXT)
+    return BadValue(
+        row, f"{shown(column[row].as_py())} is not UTF-8 text. Leave it out with `exclude=`."
+    )
+
+
+def total_counts(counts: list[pa.Table], min_count: int = 1) -> pa.Table:
+    """Adds up the blocks' counts, as the columns `value` and `count`, in no particular order."""
+    table = (
+        pa.concat_tables(counts).group_by("value", use_threads=False).aggregate([("count", "sum")])
+    )
+    table = pa.table({"value": table["value"], "count": table["count_sum"]})
+    return table.filter(pc.greater_equal(table["count"], min_count))

@@ -1,0 +1,77 @@
+"""Reading columns of numbers, and narrowing them to the 32 bits that every backend has."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_dataio import arrays
+from keras_dataio.errors import BadValue, shown
+from keras_dataio.spelling import ANY_NUMBER, GAP_MARKERS
+
+Numbers = tuple[np.ndarray, np.ndarray | None]  # Values, and a mask of gaps.
+
+
+def read_numbers(column: pa.Array, shape: list[int] | None = None) -> Numbers:
+    """A column of numbers or of equally shaped arrays. `shape` is one row's, once learned."""
+    if column.null_count == len(column):
+        full = (len(column), *(shape or ()))
+        return np.zeros(full, np.float32), np.ones(full, bool)
+    if column.type == arrays.TEXT:
+        column = _parse(column)
+    found = arrays.row_shape(column.type)
+    if not arrays.is_number(arrays.element_type(column.type)):
+        raise BadValue(0, f"expected numbers, but the column holds {column.type}.")
+    if None in found:
+        lengths = arrays.list_lengths(column)
+        row = arrays.first_row(lengths != (shape[0] if shape else lengths[0]))
+        raise BadValue(row, "the rows differ in length. Use `kd.Sequence()` to pad them.")
+    if shape is not None and list(found) != shape:
+        raise BadValue(0, f"rows have shape {found}, but the training rows had {tuple(shape)}.")
+    return arrays.to_numpy(column)
+
+
+def not_numbers(text: pa.Array) -> np.ndarray:
+    """Which cells spell neither a number nor a gap."""
+    is_gap = pc.is_in(pc.ascii_lower(text), pa.array(GAP_MARKERS, text.type))
+    return arrays.to_mask(pc.invert(pc.or_(pc.match_substring_regex(text, ANY_NUMBER), is_gap)))
+
+
+def _parse(text: pa.Array) -> pa.Array:
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        strays = not_numbers(text)
+        row = (
+            arrays.first_row(strays)
+            if strays.any()
+            else arrays.first_uncastable(text, pa.float64())
+        )
+        raise BadValue(
+            row, f"{shown(text[row].as_py())} is not a number. Mend it or leave the cell empty."
+        ) from None
+
+
+def natural_dtype(values: np.ndarray) -> str:
+    """Integers stay integers, so that ids keep every digit."""
+    if values.dtype.kind not in "iu":
+        return "float32"
+    return "uint8" if values.dtype == np.uint8 and values.ndim > 1 else "int32"
+
+
+def narrow(values: np.ndarray, dtype: str, field: str) -> np.ndarray:
+    """Casts, refusing any value that would wrap, lose its fraction or be infinite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrowed = values.astype(dtype, copy=False)
+    if dtype == "float32":
+        if values.dtype.kind != "f" or np.isfinite(narrowed).all():
+            return narrowed
+        bad = ~np.isfinite(narrowed)
+        problem = "is not a finite float32. Mend it or leave the cell empty."
+    else:
+        if np.can_cast(values.dtype, dtype) or not (bad := narrowed != values).any():
+            return narrowed
+        problem = (
+            f"does not fit {dtype}. To train on the column as floats of about 7 digits, give it "
+            f"the field `kd.{field}(dtype='float32')`."
+        )
+    raise BadValue(arrays.first_row(bad), f"{values[bad][0]} {problem}")
