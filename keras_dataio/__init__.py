@@ -1,1 +1,42 @@
+"""Train Keras models straight from CSV, dicts, TFRecords and aligned text, on any backend."""
+
+from keras_dataio import backend  # noqa: F401  # First, to explain a missing backend.
+
+# isort: split
 from keras_dataio import layers
+from keras_dataio.adapter import DataAdapter
+from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.bridge import wrap as _wrap
+from keras_dataio.constructors import from_aligned_text, from_csv, from_dict, from_tfrecords
+from keras_dataio.errors import DataError
+from keras_dataio.fields import (
+    Categorical,
+    Codebook,
+    Image,
+    Label,
+    Numeric,
+    Sequence,
+    Text,
+    Vocabulary,
+)
+
+__all__ = [
+    "AugmentedModel",
+    "Categorical",
+    "Codebook",
+    "DataAdapter",
+    "DataError",
+    "Image",
+    "Label",
+    "Numeric",
+    "Sequence",
+    "Text",
+    "Vocabulary",
+    "from_aligned_text",
+    "from_csv",
+    "from_dict",
+    "from_tfrecords",
+    "layers",
+]
+
+_wrap.install()

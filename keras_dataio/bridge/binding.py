@@ -1,0 +1,85 @@
+"""Which codebook is a model's, and how far its training has come."""
+
+import weakref
+from dataclasses import dataclass
+from fractions import Fraction
+
+import keras
+
+from keras_dataio.adapter import DataAdapter
+from keras_dataio.adapter.batcher import Batcher
+from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.errors import DataError, listed
+from keras_dataio.fields import Codebook
+
+
+@dataclass
+class Memory:
+    """What earlier calls of `fit` on a model leave for later ones."""
+
+    codebook: Codebook | None = None
+    passes_done: Fraction = Fraction(0)
+
+
+_memories: "weakref.WeakKeyDictionary[keras.Model, Memory]" = weakref.WeakKeyDictionary()
+
+
+def memory(model: keras.Model) -> Memory:
+    return _memories.setdefault(model, Memory())
+
+
+def bind(model: keras.Model, codebook: Codebook) -> None:
+    """Makes `codebook` the model's, and that of the network inside an `AugmentedModel`."""
+    memory(model).codebook = codebook
+    if isinstance(model, AugmentedModel):
+        model.codebook = codebook
+        bind(model.model, codebook)
+
+
+def find_codebook(model: keras.Model) -> Codebook | None:
+    """The codebook that the model holds or was trained with; failing that, one of a layer inside."""
+    if isinstance(model, AugmentedModel):
+        return model.codebook or find_codebook(model.model)
+    if remembered := memory(model).codebook:
+        return remembered
+    for recursive in (False, True):
+        # A Sequential model's `layers` hides its input layer.
+        layers = model._flatten_layers(recursive=recursive)
+        held = (getattr(layer, "codebook", None) for layer in layers)
+        found = {codebook for codebook in held if isinstance(codebook, Codebook)}
+        if len(found) > 1:
+            raise DataError(
+                "The model's inputs and preprocessors hold different codebooks. Take all of them "
+                "from one adapter, the training data."
+            )
+        if found:
+            return found.pop()
+    return None
+
+
+def agree(codebook: Codebook | None, data: DataAdapter) -> Codebook | None:
+    """The model's codebook or the data's explicit one, which must not differ."""
+    if codebook is not None and data.like not in (None, codebook):
+        raise DataError(
+            f"{data!r} was opened `like=` a codebook that differs from the model's, so its "
+            "numbers would mean something else. Leave `like=` out, or pass `like=model`."
+        )
+    return codebook or data.like
+
+
+def refuse_if_learned(data: DataAdapter, batcher: Batcher) -> None:
+    """A model without a codebook takes only data that any codebook would encode the same way."""
+    encoder = batcher.encoder
+    fields = encoder.codebook.fields
+    needy = []
+    for key in dict.fromkeys([*batcher.keys, *batcher.label_keys.values()]):
+        columns = encoder.slots[key].columns
+        # The order of a matrix's columns is learned too, unless `columns=` states it.
+        unordered = len(columns) > 1 and data.recipe.columns is None
+        needy += [name for name in columns if unordered or fields[name].depends_on_training_rows]
+    if needy:
+        raise DataError(
+            f"The model has no codebook, and {listed(dict.fromkeys(needy))} must be encoded and "
+            "ordered as in training. Open the data with `like=` the training data or its saved "
+            "codebook. A model built on `train.inputs()` keeps its codebook when it is saved."
+        )

@@ -1,0 +1,96 @@
+"""Checks labels against the model's outputs and loss, before the first step."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_dataio import losses
+from keras_dataio.adapter.batcher import Batcher
+from keras_dataio.adapter.scan import located
+from keras_dataio.arrays import Ragged, first_row
+from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.bridge.tracing import symbolic_outputs
+from keras_dataio.errors import BadValue, DataError
+from keras_dataio.fields.base import Encoded
+from keras_dataio.fields.codebook import batch_key
+
+
+def has_own_step(model: keras.Model) -> bool:
+    """Whether a subclass decides for itself what to do with a batch."""
+    return not isinstance(model, AugmentedModel) and any(
+        getattr(type(model), name) is not getattr(keras.Model, name)
+        for name in ("train_step", "compute_loss")
+    )
+
+
+def check_labels(model: keras.Model, batcher: Batcher) -> None:
+    """Out of range, a class id gives NaN, a row of zeros or a clipped index, by backend."""
+    if not batcher.label_keys or has_own_step(model):
+        return
+    outputs = symbolic_outputs(model, batcher)
+    names = list(outputs)
+    for label, key in batcher.label_keys.items():
+        name = names[0] if len(names) == 1 else batch_key(label)
+        if name not in outputs:
+            if len(batcher.label_keys) > 1:
+                raise DataError(
+                    f"The label {label!r} needs an output of that name, but the model has {names}."
+                )
+            continue
+        loss = losses.compiled_loss(model, name, names)
+        top = _top_label(model, loss, label, batcher.spec(key), outputs[name].shape)
+        if top is not None:
+            _check_range(batcher, label, top, loss)
+
+
+def _top_label(
+    model: keras.Model, loss: Any, label: str, spec: Any, shape: tuple[Any, ...]
+) -> int | None:
+    """The greatest label that the model and its loss can take, if there is one."""
+    kind = losses.kind_of(loss)
+    units = shape[-1] if len(shape) > 1 else 1
+    if units is None:
+        return None
+    one_a_row = len(spec.shape) < len(shape) - 1 or spec.shape[-1:] == (1,)
+    if kind == "sparse":
+        return units - 1
+    if isinstance(model, AugmentedModel) and one_a_row and spec.dtype == "int32":
+        if classes := model.count_classes(units):
+            return classes - 1
+    if kind == "categorical" and one_a_row:
+        raise DataError(
+            f"The label {label!r} is one number a row, but the loss expects one-hot rows. Use "
+            "'sparse_categorical_crossentropy', or `kd.AugmentedModel` to make them."
+        )
+    return 1 if kind == "binary" else None
+
+
+def _check_range(batcher: Batcher, label: str, top: int, loss: Any) -> None:
+    encoder = batcher.encoder
+    ignored = losses.setting(loss, "ignore_class")
+    whole = losses.kind_of(loss) == "sparse"
+    classes = encoder.codebook.fields[label].learned.get("classes")
+
+    def check(encoded: Encoded, rows: slice) -> None:
+        values = encoded.values if isinstance(encoded, Ragged) else encoded
+        bad = (values < 0) | (values > top)
+        if whole and values.dtype.kind == "f":
+            bad |= values != values.round()
+        if ignored is not None:
+            bad &= values != ignored
+        if not bad.any():
+            return
+        row, value = first_row(bad), values[bad][0]
+        if isinstance(encoded, Ragged):
+            row = int(np.searchsorted(encoded.starts, row, side="right")) - 1
+        meaning = f" ({classes[value]!r})" if classes else ""
+        with located(encoder.source, label, rows):
+            raise BadValue(
+                row,
+                f"the label is {value}{meaning}, but the model's output and loss take 0 to {top}. "
+                "Give the model `data.num_classes` outputs, or number the classes from 0 with "
+                "`kd.Label(classes=...)`.",
+            )
+
+    encoder.survey(batcher.label_keys[label], check)

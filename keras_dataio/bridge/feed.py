@@ -1,0 +1,102 @@
+"""Hands one call's batches to Keras, in the form that each backend wants."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import keras
+from keras.src.trainers.data_adapters import data_adapter, data_adapter_utils
+
+from keras_dataio.adapter.batcher import Batch, Batcher, Block
+from keras_dataio.adapter.tf_dataset import to_tf_dataset
+from keras_dataio.order import Order, Span
+from keras_dataio.threads import Prefetcher
+
+
+class Feed(data_adapter.DataAdapter):
+    """A finite iterator for each epoch, from the position that the last `start` gave.
+
+    Keras opens iterators to peek and to throw away, differently on each backend, so opening one
+    never moves the position.
+
+    Attributes:
+        error: What a worker raised. TensorFlow would pass on only its text.
+    """
+
+    def __init__(self, batcher: Batcher, order: Order, steps: int | None) -> None:
+        self.batcher, self.order = batcher, order
+        self.whole_passes = steps is None
+        self.error: Exception | None = None
+        self._steps = steps or order.batches_per_pass
+        self._position = 0
+        self._ready: Prefetcher[Span, Block] | None = None
+        self._open: set[Prefetcher[Span, Block]] = set()
+        self._closed = False
+
+    @property
+    def num_batches(self) -> int:
+        return self._steps
+
+    @property
+    def batch_size(self) -> int:
+        return self.order.batch_size
+
+    @property
+    def has_partial_batch(self) -> bool:
+        return self.partial_batch_size is not None
+
+    @property
+    def partial_batch_size(self) -> int | None:
+        return self.order.rows_per_pass % self.batch_size or None
+
+    def start(self, position: int) -> None:
+        """Ends what is running and starts work on the epoch that begins at batch `position`."""
+        self._stop()
+        self._position = position
+        self._ready = self._prefetch()
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
+        self._ready = None
+        while self._open:
+            self._open.pop().close()
+
+    def _prefetch(self) -> Prefetcher[Span, Block]:
+        blocks = self.batcher.blocks(self.order, self._position, self._steps)
+        self._open.add(blocks)
+        return blocks
+
+    def _blocks(self) -> Iterator[Block]:
+        if self._closed:
+            return
+        blocks, self._ready = self._ready or self._prefetch(), None
+        try:
+            with closing(blocks):
+                yield from blocks
+        except Exception as error:
+            if blocks in self._open:  # Not merely cancelled by `_stop`.
+                self.error = error
+                raise
+
+    def get_numpy_iterator(self) -> Iterator[Batch]:
+        for block in self._blocks():
+            yield from self.batcher.cut(block)
+
+    def get_jax_iterator(self, super_batch: int | None = None) -> Iterator[Batch]:
+        batches = self.get_numpy_iterator()
+        # Only the Keras versions that have this helper ask for it.
+        return (
+            data_adapter_utils.super_batch_iterator(batches, super_batch)
+            if super_batch
+            else batches
+        )
+
+    def get_torch_dataloader(self) -> Iterator[Batch]:
+        for batch in self.get_numpy_iterator():
+            yield keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
+
+    def get_tf_dataset(self) -> Any:
+        return to_tf_dataset(self.batcher, self._blocks, self.batch_size, self._steps)

@@ -1,0 +1,26 @@
+"""Keeps a JAX model whole when its data raises.
+
+Keras empties the variables while a loop runs, and writes the newest values back only when `fit`
+ends after at least one step, or when `evaluate` or `predict` ends normally.
+"""
+
+import keras
+
+_GROUPS = ("trainable_variables", "non_trainable_variables", "metrics_variables")
+
+
+def remember(model: keras.Model) -> None:
+    """Call before a loop starts. The first step replaces these references, so nothing is copied."""
+    if keras.backend.backend() != "jax":
+        return
+    model.jax_state_sync()
+    groups = {name: getattr(model, name) for name in _GROUPS}
+    if getattr(model, "optimizer", None) is not None:
+        groups["optimizer_variables"] = model.optimizer.variables
+    model._jax_state = {name: [v.value for v in group] for name, group in groups.items()}
+
+
+def restore(model: keras.Model) -> None:
+    if keras.backend.backend() == "jax":
+        model.jax_state_sync()
+        model._jax_state = None

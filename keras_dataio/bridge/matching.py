@@ -1,0 +1,69 @@
+"""Cuts `x` down to the inputs that a model has, and checks their shapes."""
+
+from typing import Any
+
+import keras
+
+from keras_dataio.adapter.batcher import Batcher
+from keras_dataio.adapter.encoder import Encoder
+from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.errors import DataError, listed
+from keras_dataio.fields import Spec
+
+
+def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) -> Batcher:
+    """Batches with just the model's inputs. Some Keras versions misfeed an extra key in silence."""
+    network = model.model if isinstance(model, AugmentedModel) else model
+    declared = _declared_inputs(network)
+    if declared is None:
+        return Batcher(encoder, with_targets=with_targets)
+    available = encoder.codebook.inputs
+    if isinstance(declared, dict):
+        tensors = dict(declared)
+    else:
+        tensors = {tensor.name: tensor for tensor in keras.tree.flatten(declared)}
+        if len(tensors) == len(available) == 1:
+            tensors = dict(zip(available, tensors.values(), strict=True))
+    if missing := [key for key in tensors if key not in available]:
+        raise DataError(
+            f"The model takes {listed(missing)}, but {encoder.source.name} gives "
+            f"{listed(available)}. Build the model on `data.inputs()`, name its inputs after these "
+            "keys, or choose the data's with `columns=` and `pack=`."
+        )
+    # Layers such as a crop change shapes on the way in.
+    if not (isinstance(model, AugmentedModel) and model.augmentations):
+        for key, tensor in tensors.items():
+            _check_fit(key, available[key].spec, tensor, encoder.source.name)
+    widths = {
+        key: tensor.shape[1]
+        for key, tensor in tensors.items()
+        if len(tensor.shape) > 1 and tensor.shape[1] is not None
+    }
+    bare = len(tensors) == 1 and not isinstance(declared, dict)
+    return Batcher(encoder, with_targets=with_targets, keys=list(tensors), bare=bare, widths=widths)
+
+
+def _declared_inputs(model: keras.Model) -> Any:
+    """The symbolic inputs of a functional or built Sequential model; others declare none."""
+    if isinstance(model, keras.Sequential):
+        return getattr(model, "inputs", None)
+    return model.input if isinstance(model, keras.Function) else None
+
+
+def _check_fit(key: str, spec: Spec, tensor: Any, where: str) -> None:
+    given, wanted = list(spec.shape), list(tensor.shape[1:])
+    longer = max(given, wanted, key=len)
+    if len(given) != len(wanted) and longer[-1] == 1:  # Keras adds or drops a last axis of 1.
+        longer.pop()
+    if len(given) != len(wanted) or any(
+        None not in sizes and sizes[0] != sizes[1] for sizes in zip(given, wanted, strict=True)
+    ):
+        raise DataError(
+            f"{where} gives {key!r} rows of shape {spec.shape}, but the model takes "
+            f"{tuple(tensor.shape[1:])}. Build the model on `data.inputs()`, or change the field."
+        )
+    if spec.dtype == "float32" and not keras.backend.is_float_dtype(tensor.dtype):
+        raise DataError(
+            f"{where} gives {key!r} as floats, which the model's {tensor.dtype} input would round. "
+            "Build the model on `data.inputs()`, or use `kd.Numeric(dtype='int32')`."
+        )

@@ -1,0 +1,91 @@
+"""Sample weights that depend on the call: class weights, and a loss that ignores padding."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_dataio import losses
+from keras_dataio.adapter.batcher import Batcher, Reweigh
+from keras_dataio.bridge.tracing import output_is_masked
+from keras_dataio.errors import listed
+from keras_dataio.fields import Label
+
+
+def reweigh(
+    model: keras.Model, batcher: Batcher, class_weight: Any, rows_seen: int
+) -> Reweigh | None:
+    if class_weight is not None:
+        return _by_class(batcher, class_weight)
+    return _per_token(model, batcher, rows_seen) if batcher.pads_target else None
+
+
+def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"`class_weight` must map class ids or names to weights. Received: {class_weight!r}"
+        )
+    fields = [batcher.encoder.codebook.fields[label] for label in batcher.label_keys]
+    if len(fields) != 1 or not isinstance(fields[0], Label) or len(fields[0].learned["shape"]) > 1:
+        raise ValueError(
+            "`class_weight` needs one label with one class a row. Otherwise put the weights in a "
+            "column and name it with `weight=`."
+        )
+    names = fields[0].learned.get("classes")
+    (key,) = batcher.label_keys.values()
+    present = np.unique(
+        np.concatenate(batcher.encoder.survey(key, lambda y, _: np.unique(_class_ids(y))))
+    )
+    by_id = {_class_id(key, names): float(weight) for key, weight in class_weight.items()}
+    if (present != present.round()).any() or (
+        by_id and not any(i in by_id for i in present.tolist())
+    ):
+        raise ValueError(
+            f"`class_weight` has the classes {listed(by_id)}, but the labels are "
+            f"{listed(present.tolist(), 10)}. For a regression, use a `weight=` column."
+        )
+    table = np.array([by_id.get(class_id, 1.0) for class_id in present.tolist()])
+    return lambda y, bounds, width: table[np.searchsorted(present, _class_ids(y))]
+
+
+def _class_ids(y: Any) -> np.ndarray:
+    return y.reshape(-1) if y.ndim == 1 or y.shape[1] == 1 else y.argmax(axis=1)
+
+
+def _class_id(key: Any, names: list[str] | None) -> int:
+    if names and key in names:
+        return names.index(key)
+    if str(key).lstrip("-").isdecimal() or isinstance(key, bool | float | np.floating):
+        if not names or 0 <= int(key) < len(names):
+            return int(key)
+    known = f" The classes are {listed(names)}." if names else ""
+    raise ValueError(f"`class_weight` has the key {key!r}, which is no class id or name.{known}")
+
+
+def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh | None:
+    """Scales the padding mask so that the reported loss is the mean over all real tokens.
+
+    Keras divides a batch's loss by its positions, or by its unmasked ones if it finds a mask, and
+    then averages the batches by their rows. Both steps are undone here.
+    """
+    loss = losses.compiled_loss(model)
+    masked = output_is_masked(model, batcher)
+    if not masked and model.compiled and getattr(model._compile_metrics, "_user_metrics", None):
+        warnings.warn(
+            "`metrics=` would count the padding. Pass them as `weighted_metrics=`.", stacklevel=2
+        )
+    if losses.setting(loss, "reduction") not in (None, "sum_over_batch_size", "mean"):
+        return None
+    (key,) = batcher.label_keys.values()
+    mean_length = max(batcher.lengths(key)[:rows_seen].mean(), 1e-9)
+
+    def unmasked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
+        return np.full(bounds[-1], width / mean_length)
+
+    def already_masked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
+        sizes = np.diff(bounds)
+        return np.repeat(np.add.reduceat(target.lengths, bounds[:-1]) / sizes / mean_length, sizes)
+
+    return already_masked if masked or losses.setting(loss, "ignore_class") == 0 else unmasked

@@ -1,0 +1,58 @@
+"""Finds the codebook in whatever `like=` was given."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_dataio.adapter import DataAdapter
+from keras_dataio.bridge.binding import find_codebook
+from keras_dataio.errors import DataError
+from keras_dataio.fields import Codebook
+
+Like = DataAdapter | Codebook | keras.Model | str | os.PathLike[str]
+
+
+def codebook_of(like: Like) -> Codebook:
+    """From an adapter, a codebook, a model, a saved codebook or a `.keras` file."""
+    if isinstance(like, Codebook):
+        return like
+    if isinstance(like, DataAdapter):
+        return like.codebook
+    if isinstance(like, keras.Model):
+        found = find_codebook(like)
+    elif not isinstance(like, str | os.PathLike):
+        raise TypeError(
+            "`like` takes an adapter, a codebook, a model or the path of a saved one. "
+            f"Received: {type(like).__name__}"
+        )
+    elif zipfile.is_zipfile(like):
+        with zipfile.ZipFile(like) as archive:
+            found = _outermost(json.loads(archive.read("config.json")))
+    else:
+        return Codebook.from_json(Path(like).read_text("utf-8", errors="replace"))
+    if found is None:
+        raise DataError(
+            f"{like} has no codebook. Pass `like=` the training data, or build the model on "
+            "`train.inputs()`."
+        )
+    return found
+
+
+def _outermost(config: Any) -> Codebook | None:
+    """Searches a model's config level by level, without building the model."""
+    level = [config]
+    while level:
+        for node in level:
+            if isinstance(node, dict) and isinstance(node.get("codebook"), str):
+                return Codebook.from_json(node["codebook"])
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list)
+            for child in (node.values() if isinstance(node, dict) else node)
+        ]
+    return None

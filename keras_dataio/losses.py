@@ -1,0 +1,37 @@
+"""Questions about the loss that a model was compiled with."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+_KINDS = {
+    "sparse": "sparsecategoricalcrossentropy",
+    "categorical": "categorical(focal)?crossentropy",
+    "binary": "binary(focal)?crossentropy",
+}
+
+
+def compiled_loss(model: keras.Model, output: str = "", outputs: Sequence[str] = ("",)) -> Any:
+    """The loss for `output`, one of the model's `outputs`, as it was given to `compile`."""
+    loss = getattr(getattr(model, "_compile_loss", None), "_user_loss", None)
+    if isinstance(loss, dict):
+        return loss.get(output) if len(outputs) > 1 else next(iter(loss.values()), None)
+    if isinstance(loss, list | tuple):
+        return loss[outputs.index(output) % len(loss)] if loss else None
+    return loss
+
+
+def kind_of(loss: Any) -> str | None:
+    """`"sparse"`, `"categorical"` or `"binary"` for Keras's cross-entropies; otherwise `None`."""
+    if loss is None or loss in ("crossentropy", "ce"):  # Keras resolves these from the shapes.
+        return None
+    loss = keras.losses.get(loss)
+    name = getattr(getattr(loss, "fn", loss), "__name__", "").replace("_", "").lower()
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name)), None)
+
+
+def setting(loss: Any, name: str) -> Any:
+    """An argument of a loss object, or `None`."""
+    return getattr(loss, name, None)

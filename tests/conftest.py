@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import keras
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the folder of real data files is absent")
+    return SHARED
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, with its line ends as they are, or bytes to a new file."""
+
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

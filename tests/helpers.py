@@ -1,0 +1,168 @@
+"""Models that tell what they were fed, and writers that share no code with the package."""
+
+import importlib.util
+import io
+import os
+import struct
+import subprocess
+import sys
+
+import google_crc32c
+import keras
+import numpy as np
+import PIL.Image
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from keras import ops
+
+import keras_dataio as kd
+
+BACKEND = keras.backend.backend()
+JIT = BACKEND != "torch"
+
+
+def compiled(model, loss="mse", optimizer=None, **options):
+    """Forces XLA on TensorFlow and JAX. By default the weights do not move."""
+    model.compile(optimizer or keras.optimizers.SGD(0.0), loss, jit_compile=JIT, **options)
+    assert model.jit_compile == JIT
+    return model
+
+
+def head(data, units=1, activation=None, loss="mse", **options):
+    inputs = data.inputs()
+    outputs = keras.layers.Dense(units, activation)(data.preprocessor()(inputs))
+    return compiled(keras.Model(inputs, outputs), loss, **options)
+
+
+class Spy(keras.layers.Layer):
+    """Logs, from inside the compiled step, the first number of each row and the step's mode."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.log = self.add_weight(shape=(2000, 3), initializer="zeros", trainable=False)
+        self.cursor = self.add_weight(shape=(), initializer="zeros", trainable=False)
+        self.scale = self.add_weight(shape=(), initializer="ones")
+
+    def compute_output_shape(self, shape):
+        return (shape[0], 1)
+
+    def call(self, x, training=False):
+        ids = ops.cast(ops.reshape(x, (ops.shape(x)[0], -1))[:, 0], "float32")
+        ones = ops.ones_like(ids)
+        entries = ops.stack([ids, ones * self.cursor, ones * float(bool(training))], axis=1)
+        places = ops.cast(self.cursor + ops.cumsum(ones) - 1, "int32")[:, None]
+        self.log.assign(ops.scatter_update(self.log * 1, places, entries))
+        self.cursor.assign(self.cursor + ops.sum(ones))
+        return ids[:, None] * self.scale
+
+    def batches(self, training=True):
+        log = ops.convert_to_numpy(self.log)[: int(self.cursor.numpy())].astype(int)
+        log = log[log[:, 2] == training]
+        return [log[log[:, 1] == step, 0].tolist() for step in np.unique(log[:, 1])]
+
+
+def spied(**options):
+    """A stock model that predicts its input, and its spy."""
+    spy, x = Spy(), keras.Input((1,))
+    return compiled(keras.Model(x, spy(x)), **options), spy
+
+
+def numbered(rows, **options):
+    """Row i has the input i and the label 0."""
+    x = np.arange(rows, dtype="float32")[:, None]
+    return kd.from_dict({"x": x, "y": np.zeros(rows, "float32")}, label="y", **options)
+
+
+def ids(batches):
+    return [batch[0][:, 0].astype(int).tolist() for batch in batches]
+
+
+def flat(batches):
+    return [row for batch in batches for row in batch]
+
+
+def whole(data):
+    """All rows as one batch."""
+    (batch,) = data.batches(data.num_rows)
+    return batch
+
+
+def run_python(code, *arguments, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def other_backend():
+    """The next installed backend, or this one if it is alone."""
+    names = [name for name in ("tensorflow", "jax", "torch") if importlib.util.find_spec(name)]
+    return names[(names.index(BACKEND) + 1) % len(names)]
+
+
+def encode_image(pixels, kind="PNG", **options):
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(pixels).save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def _example_class(packed):
+    """`tf.train.Example`, from protobuf alone."""
+    types = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+
+    def add(message, name, number, kind, repeated=False, **more):
+        label = types.LABEL_REPEATED if repeated else types.LABEL_OPTIONAL
+        if isinstance(kind, str):
+            kind, more["type_name"] = types.TYPE_MESSAGE, kind
+        return message.field.add(name=name, number=number, type=kind, label=label, **more)
+
+    feature = file.message_type.add(name="Feature")
+    feature.oneof_decl.add(name="kind")
+    kinds = {"bytes": types.TYPE_BYTES, "float": types.TYPE_FLOAT, "int64": types.TYPE_INT64}
+    for number, (name, kind) in enumerate(kinds.items(), 1):
+        values = add(file.message_type.add(name=f"{name}List"), "value", 1, kind, repeated=True)
+        if name != "bytes":
+            values.options.packed = packed
+        add(feature, f"{name}_list", number, f".{name}List", oneof_index=0)
+    features = file.message_type.add(name="Features")
+    entry = features.nested_type.add(name="FeatureEntry")
+    entry.options.map_entry = True
+    add(entry, "key", 1, types.TYPE_STRING)
+    add(entry, "value", 2, ".Feature")
+    add(features, "feature", 1, ".Features.FeatureEntry", repeated=True)
+    add(file.message_type.add(name="Example"), "features", 1, ".Features")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+
+
+Example, UnpackedExample = _example_class(True), _example_class(False)
+
+
+def serialise(row, message=Example):
+    """`None` is a feature with no kind."""
+    example = message()
+    for name, value in row.items():
+        feature = example.features.feature[name]
+        values = value if isinstance(value, list) else [] if value is None else [value]
+        if values:
+            kind = {bytes: "bytes", float: "float", int: "int64"}[type(values[0])]
+            getattr(feature, f"{kind}_list").value.extend(values)
+    return example.SerializeToString()
+
+
+def _masked_crc(data):
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+
+def frame(record, length=None):
+    header = struct.pack("<Q", len(record) if length is None else length)
+    return header + _masked_crc(header) + record + _masked_crc(record)
+
+
+def tfrecord(rows, message=Example):
+    return b"".join(frame(serialise(row, message)) for row in rows)
