@@ -1,0 +1,1 @@
+"""`keras-dataio demo`: one small model from each kind of source, with no download."""
