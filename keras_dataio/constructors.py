@@ -91,14 +91,9 @@ def from_csv(
     """
     recipe, like = _read_options("table", options)
     reading = _reading(recipe, like)
-    spellings = (
-        None
-        if missing is None
-        else [missing]
-        if isinstance(missing, str)
-        else list(map(str, missing))
-    )
-    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, spellings))
+    if missing is not None:
+        missing = [missing] if isinstance(missing, str) else list(map(str, missing))
+    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, missing))
     csv = CsvOptions(
         **reading.get("options", {}) | {k: v for k, v in given.items() if v is not None}
     )
@@ -205,7 +200,7 @@ def _discard_overflow(source: Source, recipe: Recipe) -> Source:
     if fits.all():
         return source
     warnings.warn(
-        f"{source.name}: discarded {np.sum(~fits)} of {len(source)} rows for exceeding `max_length`.",
+        f"{source.name}: discarded {np.sum(~fits)} of {len(source)} rows longer than `max_length`.",
         stacklevel=4,
     )
     return Selection(source, np.flatnonzero(fits))

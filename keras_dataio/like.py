@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
@@ -13,7 +13,7 @@ from keras_dataio.bridge.binding import find_codebook
 from keras_dataio.errors import DataError
 from keras_dataio.fields import Codebook
 
-Like = DataAdapter | Codebook | keras.Model | str | os.PathLike[str]
+Like: TypeAlias = DataAdapter | Codebook | keras.Model | str | os.PathLike[str]
 
 
 def codebook_of(like: Like) -> Codebook:

@@ -34,4 +34,4 @@ def kind_of(loss: Any) -> str | None:
 
 def setting(loss: Any, name: str) -> Any:
     """An argument of a loss object, or `None`."""
-    return getattr(loss, name, None)
+    return loss.get_config().get(name) if isinstance(loss, keras.losses.Loss) else None

@@ -133,7 +133,7 @@ def draws(seed: int, epoch: int, rows: np.ndarray, count: int) -> np.ndarray:
     key = _generator(seed, _DRAWS, epoch).integers(2**64, dtype=np.uint64)
     counters = rows.astype(np.uint64)[:, None] * count + np.arange(count, dtype=np.uint64)
     # SplitMix64, whose n-th output is a plain function of n.
-    bits = key + counters * np.uint64(0x9E3779B97F4A7C15)
+    bits: np.ndarray = key + counters * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
     return ((bits ^ (bits >> 31)) >> 11) / 2.0**53

@@ -61,9 +61,9 @@ def test_any_exception_keeps_its_type_and_message(monkeypatch, steps_per_executi
     model, data = network(), images()
     compiled(model, steps_per_execution=steps_per_execution)
     monkeypatch.setattr("cv2.imdecode", fail)
-    with pytest.raises(Unlucky, match="^thirteen$"):
+    with pytest.raises(Unlucky, match=r"^thirteen$"):
         model.fit(data, verbose=0)
-    with pytest.raises(Unlucky, match="^thirteen$"):
+    with pytest.raises(Unlucky, match=r"^thirteen$"):
         list(data.batches())
 
 

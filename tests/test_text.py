@@ -122,7 +122,7 @@ def test_a_bad_value_names_its_own_file_and_line(corpus):
     ],
 )
 def test_the_loss_is_the_mean_over_real_tokens_whatever_the_padding(corpus, mask_zero, loss):
-    data = corpus()
+    data = corpus(like=corpus())
     _, y, _ = whole(data)
     for width in (None, 40):
         model = compiled(translator(data, mask_zero, width), loss)

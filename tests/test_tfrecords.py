@@ -57,7 +57,8 @@ for trial in range(1500):
     record = bytearray(good)
     for _ in range(rng.randint(1, 2)):
         at = rng.randrange(len(record))
-        record[at : at + rng.choice([0, 1, 1, 1, 1, 3])] = rng.randbytes(rng.choice([0, 1, 1, 1, 1, 2]))
+        removed, added = rng.choice([0, 1, 1, 1, 1, 3]), rng.choice([0, 1, 1, 1, 1, 2])
+        record[at : at + removed] = rng.randbytes(added)
     path = Path(sys.argv[1], str(trial))
     path.write_bytes(frame(bytes(record)))
     try:

@@ -37,7 +37,7 @@ def bind(model: keras.Model, codebook: Codebook) -> None:
 
 
 def find_codebook(model: keras.Model) -> Codebook | None:
-    """The codebook that the model holds or was trained with; failing that, one of a layer inside."""
+    """The codebook that the model holds or was trained with, or else that of a layer inside."""
     if isinstance(model, AugmentedModel):
         return model.codebook or find_codebook(model.model)
     if remembered := memory(model).codebook:

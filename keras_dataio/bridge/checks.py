@@ -55,9 +55,9 @@ def _top_label(
     one_a_row = len(spec.shape) < len(shape) - 1 or spec.shape[-1:] == (1,)
     if kind == "sparse":
         return units - 1
-    if isinstance(model, AugmentedModel) and one_a_row and spec.dtype == "int32":
-        if classes := model.count_classes(units):
-            return classes - 1
+    are_ids = one_a_row and spec.dtype == "int32"
+    if are_ids and isinstance(model, AugmentedModel) and (classes := model.count_classes(units)):
+        return classes - 1
     if kind == "categorical" and one_a_row:
         raise DataError(
             f"The label {label!r} is one number a row, but the loss expects one-hot rows. Use "

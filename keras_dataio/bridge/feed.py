@@ -1,7 +1,6 @@
 """Hands one call's batches to Keras, in the form that each backend wants."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import keras
@@ -74,8 +73,9 @@ class Feed(data_adapter.DataAdapter):
             return
         blocks, self._ready = self._ready or self._prefetch(), None
         try:
-            with closing(blocks):
-                yield from blocks
+            # Left for `_stop` to close: a TensorFlow thread that joined ours would stay for good
+            # in `threading.enumerate()`.
+            yield from iter(blocks.__next__, None)
         except Exception as error:
             if blocks in self._open:  # Not merely cancelled by `_stop`.
                 self.error = error

@@ -57,9 +57,9 @@ def _class_ids(y: Any) -> np.ndarray:
 def _class_id(key: Any, names: list[str] | None) -> int:
     if names and key in names:
         return names.index(key)
-    if str(key).lstrip("-").isdecimal() or isinstance(key, bool | float | np.floating):
-        if not names or 0 <= int(key) < len(names):
-            return int(key)
+    is_id = str(key).lstrip("-").isdecimal() or isinstance(key, bool | float | np.floating)
+    if is_id and (not names or 0 <= int(key) < len(names)):
+        return int(key)
     known = f" The classes are {listed(names)}." if names else ""
     raise ValueError(f"`class_weight` has the key {key!r}, which is no class id or name.{known}")
 

@@ -20,7 +20,7 @@ from keras_dataio.fields.text import Text
 FORMAT = 1
 NUMERIC, CATEGORICAL = "numeric", "categorical"
 
-_FIELD_TYPES = {
+_FIELD_TYPES: dict[str, type[Field]] = {
     kind.__name__: kind for kind in (Categorical, Image, Label, Numeric, Sequence, Text)
 }
 

@@ -1,7 +1,7 @@
 """Encoded images and arrays of pixels."""
 
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -134,9 +134,9 @@ class Image(Field):
         return pixels.decode(data, channels, row)
 
     def accepts(self, declared: Field) -> bool:
-        # Validation data may say "center" where training said "random": outside training they agree.
+        # Validation data may say "center" where training said "random": there the two agree.
         if isinstance(declared, Image) and (declared.crop, self.crop) == ("center", "random"):
-            declared = Image(**{**declared.options(), "crop": "random"})
+            declared = replace(declared, crop="random")
         return super().accepts(declared)
 
     @property

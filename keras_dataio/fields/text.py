@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +125,7 @@ class Text(Field):
 
     def accepts(self, declared: Field) -> bool:
         if isinstance(declared, Text) and declared.vocabulary == self.tokens:
-            declared = Text(**{**declared.options(), "vocabulary": None})
+            declared = replace(declared, vocabulary=None)
         return super().accepts(declared)
 
     @property

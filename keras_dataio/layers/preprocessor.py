@@ -19,22 +19,38 @@ CATEGORY_EMBEDDING_SIZE = 16
 WORD_EMBEDDING_SIZE = 64
 
 
-def standardise(values: Tensor, mean: np.ndarray, std: np.ndarray) -> Tensor:
-    """A column that was constant in training gives 0: no weight was ever trained for it."""
-    scale = np.divide(1, std, out=np.zeros_like(std), where=std > 0)
-    return (ops.cast(values, "float32") - _constant(mean)) * _constant(scale)
+def standardise(values: Tensor, mean: np.ndarray, scale: np.ndarray) -> Tensor:
+    centred = ops.cast(values, "float32") - ops.convert_to_tensor(mean)
+    return centred * ops.convert_to_tensor(scale)
 
 
-def one_hot(ids: Tensor, sizes: dict[int, int]) -> Tensor:
-    """Encodes the columns in `sizes` side by side. Id 0, an unseen value, gives zeros."""
-    columns = np.repeat(list(sizes), [size - 1 for size in sizes.values()])
-    values = np.concatenate([np.arange(1, size) for size in sizes.values()])
-    spread = ops.take(ids, _constant(columns, "int32"), axis=1)
-    return ops.cast(ops.equal(spread, _constant(values, "int32")), "float32")
+def one_hot(ids: Tensor, columns: np.ndarray, values: np.ndarray) -> Tensor:
+    """Output k says whether column `columns[k]` holds the id `values[k]`."""
+    spread = ops.take(ids, ops.convert_to_tensor(columns), axis=1)
+    return ops.cast(ops.equal(spread, ops.convert_to_tensor(values)), "float32")
 
 
-def _constant(values: np.ndarray, dtype: str = "float32") -> Tensor:
-    return ops.convert_to_tensor(values.astype(dtype))
+def _scaling(codebook: Codebook, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
+    """A column that was constant in training gets the scale 0: no weight was trained for it."""
+    means: list[float] = []
+    scales: list[float] = []
+    for column, suffix in slot.parts:
+        learned = codebook.fields[column].learned if suffix == MAIN else {"mean": [0], "std": [1]}
+        means += learned["mean"]
+        scales += [1 / std if std else 0 for std in learned["std"]]
+    return np.array(means, np.float32), np.array(scales, np.float32)
+
+
+def _one_hot_layout(codebook: Codebook, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
+    """Id 0, an unseen value, has no output of its own, and so gives zeros."""
+    pairs = [
+        (position, value)
+        for position, field in enumerate(codebook.fields[column] for column in slot.columns)
+        if isinstance(field, Categorical) and field.num_ids <= MAX_ONE_HOT_IDS
+        for value in range(1, max(field.num_ids, 2))
+    ]
+    columns, values = np.array(pairs, np.int32).reshape(-1, 2).T.copy()
+    return columns, values
 
 
 @keras.saving.register_keras_serializable("keras_dataio")
@@ -56,7 +72,8 @@ class Preprocessor(keras.layers.Layer):
         super().__init__(**{"dtype": "float32", **kwargs})
         self.autocast = False
         self.codebook = Codebook.from_json(codebook) if isinstance(codebook, str) else codebook
-        embeddings, self._embedding_of = [], {}
+        embeddings: list[keras.Variable] = []
+        self._embedding_of: dict[str, int] = {}
         for column, field in self.codebook.fields.items():
             if isinstance(field, Text):
                 shape = (len(field.tokens), WORD_EMBEDDING_SIZE)
@@ -71,6 +88,13 @@ class Preprocessor(keras.layers.Layer):
                 )
             )
         self.embeddings = embeddings
+        # Made here, because `torch.compile` cannot trace NumPy's work in `call`.
+        self._constants = {
+            key: make(self.codebook, slot)
+            for key, slot in self.codebook.inputs.items()
+            for kind, make in ((Numeric, _scaling), (Categorical, _one_hot_layout))
+            if self._is(slot, kind)
+        }
         self.built = True
 
     def call(self, inputs: Tensor | dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
@@ -85,7 +109,7 @@ class Preprocessor(keras.layers.Layer):
         flat, shaped = [], {}
         for key, slot in slots.items():
             if key in inputs:
-                result = self._transform(slot, inputs[key])
+                result = self._transform(key, slot, inputs[key])
                 if len(result.shape) == 2 and (None not in slot.spec.shape or self._is(slot, Text)):
                     flat.append(result)
                 else:
@@ -99,37 +123,28 @@ class Preprocessor(keras.layers.Layer):
     def _is(self, slot: Slot, kind: type) -> bool:
         return isinstance(self.codebook.fields[slot.parts[0][0]], kind)
 
-    def _transform(self, slot: Slot, values: Tensor) -> Tensor:
+    def _transform(self, key: str, slot: Slot, values: Tensor) -> Tensor:
         if not slot.spec.shape:
             values = ops.reshape(values, (-1, 1))
         if self._is(slot, Numeric):
-            return standardise(values, *self._moments(slot))
+            return standardise(values, *self._constants[key])
         if self._is(slot, Categorical):
-            return self._categories(slot, ops.cast(values, "int32"))
+            return self._categories(slot, ops.cast(values, "int32"), *self._constants[key])
         if self._is(slot, Text):
             ids = ops.cast(values, "int32")
             present = ops.cast(ops.not_equal(ids, PAD), "float32")[..., None]
-            total = ops.sum(self._embed(slot.columns[0], ids) * present, axis=1)
+            total = ops.sum(self._embed(slot.parts[0][0], ids) * present, axis=1)
             return total / ops.maximum(ops.sum(present, axis=1), 1.0)
         return ops.cast(values, "float32") / 255.0 if self._is(slot, Image) else values
 
-    def _moments(self, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
-        means, stds = [], []
-        for column, suffix in slot.parts:
-            learned = self.codebook.fields[column].learned
-            means += learned["mean"] if suffix == MAIN else [0.0]
-            stds += learned["std"] if suffix == MAIN else [1.0]
-        return np.array(means), np.array(stds)
-
-    def _categories(self, slot: Slot, ids: Tensor) -> Tensor:
-        sizes, parts = {}, []
-        for position, column in enumerate(slot.columns):
-            field = self.codebook.fields[column]
+    def _categories(
+        self, slot: Slot, ids: Tensor, columns: np.ndarray, values: np.ndarray
+    ) -> Tensor:
+        parts = [one_hot(ids, columns, values)] if len(columns) else []
+        for position, (column, _) in enumerate(slot.parts):
             if column in self._embedding_of:
                 parts.append(self._embed(column, ids[:, position]))
-            elif isinstance(field, Categorical):
-                sizes[position] = max(field.num_ids, 2)
-        return ops.concatenate([one_hot(ids, sizes), *parts] if sizes else parts, axis=1)
+        return ops.concatenate(parts, axis=1)
 
     def _embed(self, column: str, ids: Tensor) -> Tensor:
         return ops.take(self.embeddings[self._embedding_of[column]], ids, axis=0)

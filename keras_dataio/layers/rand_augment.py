@@ -114,7 +114,9 @@ class RandAugment(AugmentationLayer):
         ]
         transforms = candidates[0]
         for option in range(1, _WARPS):
-            transforms = ops.where(ops.equal(picks, option)[:, None], candidates[option], transforms)
+            transforms = ops.where(
+                ops.equal(picks, option)[:, None], candidates[option], transforms
+            )
         return transforms
 
     def _cutout(self, images: Tensor, draws: Tensor) -> Branch:

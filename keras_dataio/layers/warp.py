@@ -56,7 +56,9 @@ def warp(images: Tensor, transforms: Tensor, fill: int) -> Tensor:
     indices = ops.where(inside, (first_row + rows) * width + columns, 0)
     pixels = ops.take(ops.reshape(images, (-1, *channels)), ops.reshape(indices, (-1,)), axis=0)
     pixels = ops.reshape(pixels, (-1, height, width, *channels))
-    return ops.where(inside[..., None] if channels else inside, pixels, ops.cast(fill, images.dtype))
+    return ops.where(
+        inside[..., None] if channels else inside, pixels, ops.cast(fill, images.dtype)
+    )
 
 
 def _identity_with(entry: int, values: Tensor) -> Tensor:

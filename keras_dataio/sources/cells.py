@@ -188,7 +188,7 @@ def _has_leading_zero(cells: pa.Array) -> bool:
     """Finds `007` and `0x1F`, which Arrow's cast accepts. A regex here doubles the time to open."""
     _, offsets, data = cells.buffers()
     width = np.int64 if cells.type == TEXT else np.int32
-    bounds = np.frombuffer(offsets, width)[cells.offset :][: len(cells) + 1]
+    bounds: np.ndarray = np.frombuffer(offsets, width)[cells.offset :][: len(cells) + 1]
     starts = bounds[:-1][np.diff(bounds) > 1]
     if not len(starts):
         return False

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from keras_dataio.errors import DataError, check_choice, listed, shown
 from keras_dataio import files
+from keras_dataio.errors import DataError, check_choice, listed, shown
 from keras_dataio.sources.base import Reading, Source, find_part
 from keras_dataio.sources.cells import type_columns
 from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records, unpad_quotes

@@ -64,7 +64,7 @@ def records(data: bytes, delimiter: str, strict: bool = False) -> Iterator[Recor
 
 
 def unpad_quotes(data: bytes, delimiter: str) -> bytes:
-    """Removes spaces round quoted cells, as in `1, "a, b"`: Arrow would take the quotes for text."""
+    """Removes spaces round quoted cells, as in `1, "a, b"`: Arrow would keep the quotes."""
     mark = delimiter.encode()
     if b'"' not in data or (mark + b' "' not in data and b'" ' + mark not in data):
         return data

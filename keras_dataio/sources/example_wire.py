@@ -30,11 +30,17 @@ inlined = numba.njit(nogil=True, cache=True, forceinline=True)
 
 
 @inlined
+def _byte(data: np.ndarray, at: int) -> int:
+    """An unsigned index spares the test for a negative one."""
+    return int(np.int64(data[np.uint64(at)]))
+
+
+@inlined
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The varint at `at`, and the offset past it or `_BAD`."""
     value = shift = 0
     while at < end and shift < 70:
-        byte = np.int64(data[np.uint64(at)])
+        byte = _byte(data, at)
         at += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
@@ -47,7 +53,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """The tag of the field at `at`, or `_BAD`, and the start and end of its payload."""
     if end - at >= 2:  # Nearly all fields have a one-byte tag and a one-byte length.
-        tag, size = np.int64(data[np.uint64(at)]), np.int64(data[np.uint64(at + 1)])
+        tag, size = _byte(data, at), _byte(data, at + 1)
         if tag & 0x87 == _DELIMITED and tag > 7 and size < 0x80 and size <= end - at - 2:
             return tag, at + 2, at + 2 + size
     return _any_field(data, at, end)
@@ -121,7 +127,7 @@ def _compare(data: np.ndarray, start: int, end: int, names: np.ndarray, at: int,
     if end - start != stop - at:
         return (end - start) - (stop - at)
     for i in range(end - start):
-        difference = np.int64(data[np.uint64(start + i)]) - names[np.uint64(at + i)]
+        difference = _byte(data, start + i) - _byte(names, at + i)
         if difference:
             return difference
     return 0
@@ -165,7 +171,7 @@ def locate(
         at = starts[record]
         while at < ends[record]:
             tag, entry, at = _field(data, at, ends[record])
-            if tag == _BAD or tag == _SECOND:
+            if tag in (_BAD, _SECOND):
                 return MALFORMED if tag == _BAD else HAS_FEATURE_LISTS, record, found
             while tag == _FIRST and entry < at:
                 entry_tag, part, entry = _field(data, entry, at)

@@ -30,10 +30,10 @@ _TABLES = _crc_tables()
 @kernel
 def word(data: np.ndarray, at: int) -> int:
     """The 32-bit integer at `at`. Unsigned indices let the compiler make this one load."""
-    value = 0
+    value = np.int64(0)
     for i in range(4):
         value |= np.int64(data[np.uint64(at) + np.uint64(i)]) << (8 * i)
-    return value
+    return int(value)
 
 
 @kernel

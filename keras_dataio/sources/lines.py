@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError
-from keras_dataio import files
 from keras_dataio.sources.base import Reading, Source, find_part
 from keras_dataio.sources.cells import clean, to_numbers
 from keras_dataio.sources.memory import MemorySource

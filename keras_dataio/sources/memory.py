@@ -1,7 +1,7 @@
 """Columns that are in memory: dicts of arrays or lists, data frames and Arrow tables."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from keras_dataio.arrays import BYTES, TEXT, is_list, list_lengths, nest
 from keras_dataio.errors import DataError, listed
 from keras_dataio.sources.base import Rows, Source
 
-Column = pa.Array | np.ndarray
+Column: TypeAlias = pa.Array | np.ndarray
 
 
 class MemorySource(Source):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.errors import DataError
 from keras_dataio import files
+from keras_dataio.errors import DataError
 from keras_dataio.sources import framing
 
 _INDEX_STEP = 1 << 16

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.errors import BadValue, DataError, shown
 from keras_dataio import files
+from keras_dataio.errors import BadValue, DataError, shown
 from keras_dataio.sources import examples, framing
 from keras_dataio.sources.base import Rows, Source, find_part
 from keras_dataio.sources.examples import Feature, Records

@@ -1,0 +1,96 @@
+"""Public files, read beside independent readers. Skipped where the files are absent."""
+
+import csv
+import gzip
+import json
+import struct
+
+import pandas as pd
+import pytest
+from helpers import Example
+
+import keras_dataio as kd
+
+TABLES = {
+    "penguins": {},
+    "titanic_train": {},
+    "adult_train": {"header": None, "skipinitialspace": True, "na_values": "?"},
+    "winequality-red": {"sep": ";"},
+    "california_housing": {},
+    "heart": {},
+    "banking77_train": {},
+    "seoul_bike": {},
+    "oecd_bli_2015": {},
+    "air_quality_uci": {"sep": ";", "decimal": ",", "usecols": range(15)},
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_reads_as_pandas_reads_it_when_told_how(shared, name):
+    path = shared / "csv" / f"{name}.csv"
+    expected = pd.read_csv(path, float_precision="round_trip", **TABLES[name]).dropna(how="all")
+    found = kd.from_csv(path).to_arrow().to_pydict()
+    assert list(found) == [str(column) for column in expected]
+    for values, (_, column) in zip(found.values(), expected.items(), strict=True):
+        cells = [None if pd.isna(cell) else cell for cell in column]
+        assert values == [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+
+
+def test_csv_spectrum(shared):
+    paths = sorted((shared / "csv" / "csv-spectrum" / "csvs").glob("*.csv"))
+    assert len(paths) == 11
+    for path in paths:
+        expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
+        with path.open(newline="", encoding="utf-8") as file:
+            fields = dict.fromkeys(next(csv.reader(file)), kd.Text())
+        found = kd.from_csv(path, fields=fields).to_arrow().to_pylist()
+        assert found == [{k: cell or None for k, cell in row.items()} for row in expected], path
+
+
+def examples(path):
+    data, at = path.read_bytes(), 0
+    data = gzip.decompress(data) if path.suffix == ".gz" else data
+    while at < len(data):
+        (length,) = struct.unpack_from("<Q", data, at)
+        features = Example.FromString(data[at + 12 : at + 12 + length]).features.feature
+        yield {
+            name: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value]
+            for name, f in features.items()
+        }
+        at += length + 16
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "chicago_taxi-00000-of-00002.gz",
+        "mnist_floats.tfrecord",
+        "flowers_slim.tfrecord",
+        "phones_validation-00000-of-00002",
+        "anki_cars_detection.record",
+        "wmt14_ende_wordpieces.tfrecord",
+        "tfds/mnist/3.0.1/mnist-test.tfrecord-00000-of-00001",
+    ],
+)
+def test_records_read_as_protobuf_reads_them(shared, name):
+    path = shared / "tfrecord" / name
+    found = [
+        {key: v if isinstance(v, list) else [] if v is None else [v] for key, v in row.items()}
+        for row in kd.from_tfrecords(path).to_arrow().to_pylist()
+    ]
+    assert found == list(examples(path))
+
+
+@pytest.mark.parametrize("name", ["ranking_elwc.tfrecord", "bach_melodies_sequence.tfrecord"])
+def test_other_messages_are_refused(shared, name):
+    with pytest.raises(kd.DataError, match=r"tf\.train\.Example"):
+        kd.from_tfrecords(shared / "tfrecord" / name)
+
+
+def test_a_corpus_decodes_to_its_own_lines(shared):
+    paths = {side: shared / "text" / "multi30k" / f"train.{side}" for side in ("en", "de")}
+    data = kd.from_aligned_text(paths)
+    (batch,) = data.batches(data.num_rows)
+    for side, path in paths.items():
+        lines = [" ".join(line.split()) for line in path.read_text("utf-8").split("\n")[:-1]]
+        assert list(map(data.vocabulary(side).decode, batch[side].tolist())) == lines
