@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
@@ -134,10 +135,12 @@ class Ragged:
 
     def pad(self, width: int) -> np.ndarray:
         """A matrix `width` wide, filled with zeros on the right."""
-        mask = self.mask(width)
-        padded = np.zeros(mask.shape, self.values.dtype)
-        skips = self.starts - (np.cumsum(self.lengths) - self.lengths)
-        picks = np.repeat(skips, self.lengths)
-        picks += np.arange(len(picks))
-        padded[mask] = self.values.take(picks)
+        # Copying whole windows and blanking their ends is faster than picking single values.
+        last = max(len(self.values) - width, 0)
+        tail = np.concatenate([self.values[last:], np.zeros(width + 1, self.values.dtype)])
+        head = self.values if last else tail
+        padded = sliding_window_view(head, width)[np.minimum(self.starts, last)]
+        late = np.flatnonzero(self.starts > last)
+        padded[late] = sliding_window_view(tail, width)[self.starts[late] - last]
+        padded *= self.mask(width)
         return padded

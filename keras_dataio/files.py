@@ -1,5 +1,6 @@
 """Paths, patterns, gzip and text decoding."""
 
+import codecs
 import glob
 import gzip
 import os
@@ -61,15 +62,30 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
         data = decompress(path, data)
     remedy = "Pass `encoding=`, such as 'cp1252' or 'utf-16'."
     try:
-        text = data.decode(encoding or "utf-8")
+        if encoding or not _is_utf8(data):
+            data = data.decode(encoding or "utf-8").encode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise DataError(
             f"{path}, line {line}: byte {data[error.start]:#04x} is not {error.encoding}. {remedy}"
         ) from None
-    if "\0" in text:
+    if b"\0" in data:
         raise DataError(f"{path} holds zero bytes: it is not {encoding or 'utf-8'} text. {remedy}")
-    return text.removeprefix("\ufeff").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Unlike `decode`, it copies nothing and releases the GIL."""
+    try:
+        _as_one_string(data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _as_one_string(data: bytes) -> pa.Array:
+    bounds = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    return pa.Array.from_buffers(TEXT, 1, [None, bounds, pa.py_buffer(data)])
 
 
 def read_lines(path: Path, encoding: str | None) -> pa.Array:
@@ -79,7 +95,5 @@ def read_lines(path: Path, encoding: str | None) -> pa.Array:
         if b"\n" not in data and b"\r" in data[:-1]:
             raise DataError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         data = data.replace(b"\r\n", b"\n")
-    bounds = pa.array([0, len(data)], pa.int64()).buffers()[1]
-    whole = pa.Array.from_buffers(TEXT, 1, [None, bounds, pa.py_buffer(data)])
-    lines = pc.split_pattern(whole, "\n").values
+    lines = pc.split_pattern(_as_one_string(data), "\n").values
     return lines if lines[-1].as_py() else lines[:-1]

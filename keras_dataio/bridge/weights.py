@@ -71,6 +71,9 @@ def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh 
     then averages the batches by their rows. Both steps are undone here.
     """
     loss = losses.compiled_loss(model)
+    # A step of the model's own may use neither; it gets the plain mask.
+    if loss is None or type(model).call is keras.Model.call:
+        return None
     masked = output_is_masked(model, batcher)
     if not masked and model.compiled and getattr(model._compile_metrics, "_user_metrics", None):
         warnings.warn(

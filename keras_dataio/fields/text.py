@@ -15,6 +15,7 @@ from keras_dataio.errors import BadValue, check_choice, check_count
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
 from keras_dataio.fields.lookup import Codes, not_utf8, to_codes, total_counts
 from keras_dataio.fields.vocabulary import BOS, EOS, SPECIAL_TOKENS, UNK, Vocabulary
+from keras_dataio.fields.whitespace import split_words
 
 
 class Tokens(NamedTuple):
@@ -71,11 +72,7 @@ class Text(Field):
             return pa.LargeListArray.from_arrays(
                 np.append(0, arrays.list_lengths(column).cumsum()), tokens
             )
-        text = pc.utf8_trim_whitespace(self._fold(as_text(column)))
-        if pc.min(pc.binary_length(text)).as_py() == 0:  # Arrow splits "" into one empty token.
-            text = pc.if_else(pc.equal(text, ""), pa.scalar(None, text.type), text)
-        is_ascii = pc.all(pc.string_is_ascii(text)).as_py()
-        return pc.ascii_split_whitespace(text) if is_ascii else pc.utf8_split_whitespace(text)
+        return split_words(self._fold(as_text(column)))
 
     def _fold(self, text: pa.Array) -> pa.Array:
         return pc.utf8_lower(text) if self.lowercase else text

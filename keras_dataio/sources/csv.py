@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from keras_dataio import files
 from keras_dataio.errors import DataError, check_choice, listed, shown
+from keras_dataio.sources import csv_quotes
 from keras_dataio.sources.base import Reading, Source, find_part
 from keras_dataio.sources.cells import type_columns
-from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records, unpad_quotes
+from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records
 from keras_dataio.sources.memory import MemorySource
 
 # A row must fit in a block.
@@ -113,36 +114,38 @@ class _File:
     def __init__(
         self, path: Path, data: bytes, options: CsvOptions, known_names: Collection[str]
     ) -> None:
-        layout_of = functools.partial(
-            find_layout,
+        self.path, self._data = path, data
+        self.layout = find_layout(
+            data,
             where=str(path),
             delimiter=options.delimiter,
             header=options.header,
             known_names=known_names,
         )
-        layout = layout_of(data)
-        self.path, self._data = path, unpad_quotes(data, layout.delimiter)
-        self.layout = layout if self._data is data else layout_of(self._data)
 
     def rows(self, strict: bool = False) -> Iterator[Record]:
         """The data rows that `read` keeps, by the slow reader."""
-        for row in records(self._data, self.layout.delimiter, strict):
-            if row.end > self.layout.start and (any(row.cells) or self.layout.width == 1):
+        for row in records(self._data, self.layout.delimiter, self.layout.start, strict):
+            if any(row.cells) or self.layout.width == 1:
                 yield row
 
     def read(self) -> pa.Table:
-        end = len(self._data)
-        while end > self.layout.start and self._data[end - 1] in b"\r\n\x1a":
+        data, start, delimiter = self._data, self.layout.start, self.layout.delimiter
+        end = len(data)
+        while end > start and data[end - 1] in b"\r\n\x1a":
             end -= 1
-        body = np.frombuffer(self._data, np.uint8)[self.layout.start : end]
-        quoted = self._data.find(b'"', self.layout.start) >= 0
+        body = np.frombuffer(data, np.uint8)[start:end]
+        counts = csv_quotes.census(data, start, end, delimiter)
+        if counts and counts.padded:
+            unpadded = csv_quotes.unpad(data[start:end], delimiter)
+            self._data, body = data[:start] + unpadded, np.frombuffer(unpadded, np.uint8)
         try:
-            table = self._split(body, quoted, _BLOCK_BYTES)
+            table = self._split(body, bool(counts), _BLOCK_BYTES)
         except pa.ArrowInvalid:
             self._check_rows()
-            table = self._split(body, quoted, _MAX_BLOCK_BYTES)
+            table = self._split(body, bool(counts), _MAX_BLOCK_BYTES)
         # Arrow lets an open quote swallow rows. Most quoted files plainly have none.
-        if quoted and (_count(body, '"') % 2 or _count(body, "\n") + 1 != len(table)):
+        if counts and (counts.quotes % 2 or counts.newlines + 1 != len(table)):
             self._check_rows()
         if self.layout.width > 1:
             table = _drop_blank_rows(table)
@@ -205,11 +208,6 @@ class _File:
             if name or not pc.all(_is_blank(column)).as_py():
                 columns[name or f"Unnamed: {position}"] = column
         return pa.table(columns)
-
-
-def _count(body: np.ndarray, character: str) -> int:
-    parts = (body[start : start + _BLOCK_BYTES] for start in range(0, len(body), _BLOCK_BYTES))
-    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
 
 
 def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -42,34 +42,26 @@ class QuoteError(Exception):
         self.line = line
 
 
-def records(data: bytes, delimiter: str, strict: bool = False) -> Iterator[Record]:
-    """Reads rows lazily. Slower than Arrow, but it knows true line numbers and checks quotes."""
-    end = 0
+def records(data: bytes, delimiter: str, start: int = 0, strict: bool = False) -> Iterator[Record]:
+    """The rows from byte `start` on. Slower than Arrow, but it counts lines and checks quotes."""
+    end, stream = start, io.BytesIO(data)
+    first_line = 1 + len(stream.read(start).splitlines())
 
     def lines() -> Iterator[str]:
         nonlocal end
-        for line in io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""):
+        for line in io.TextIOWrapper(stream, "utf-8", newline=""):
             end += len(line.encode())
             yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), min(len(data), _MAX_CELL)))
     reader = csv.reader(lines(), delimiter=delimiter, strict=strict, skipinitialspace=True)
-    line = 1
+    line = first_line
     try:
         for cells in reader:
             yield Record(line, end, [cell.strip() for cell in cells])
-            line = reader.line_num + 1
+            line = first_line + reader.line_num
     except csv.Error:
         raise QuoteError(line) from None
-
-
-def unpad_quotes(data: bytes, delimiter: str) -> bytes:
-    """Removes spaces round quoted cells, as in `1, "a, b"`: Arrow would keep the quotes."""
-    mark = delimiter.encode()
-    if b'"' not in data or (mark + b' "' not in data and b'" ' + mark not in data):
-        return data
-    edge = re.escape(mark) + rb"\r\n"
-    return re.sub(rb'(?<![^%b]) *+("(?:[^"]++|"")*+") *+(?![^%b])' % (edge, edge), rb"\1", data)
 
 
 def find_layout(

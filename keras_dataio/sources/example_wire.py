@@ -10,23 +10,21 @@ Numba checks no bounds. Every read goes through `_varint` or lies inside a span 
 checked against the end of its message.
 """
 
-import numba
 import numpy as np
 
-from keras_dataio.sources.framing import kernel, word
+from keras_dataio.sources.framing import inlined, kernel, word
 
 # A feature's kind is the number of its field.
 NO_KIND, BYTES, FLOAT, INT64 = range(4)
-# The columns of a cell: where a record's Feature lies, its kind and its number of values.
-START, END, KIND, COUNT = range(4)
+# The columns of a cell: where a record's Feature lies, its kind, its number of values, the first.
+START, END, KIND, COUNT, FIRST = range(5)
+CELL_SIZE = 5
 # Why `locate` stopped.
 DONE, MALFORMED, HAS_FEATURE_LISTS = range(3)
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _FIRST, _SECOND = (1 << 3) | _DELIMITED, (2 << 3) | _DELIMITED
 _BAD = -1
-
-inlined = numba.njit(nogil=True, cache=True, forceinline=True)
 
 
 @inlined
@@ -155,17 +153,18 @@ def locate(
     ends: np.ndarray,
     names: np.ndarray,
     bounds: np.ndarray,
+    scratch: np.ndarray,
     cells: np.ndarray,
     others: np.ndarray,
 ) -> tuple[int, int, int]:
     """Fills `cells[name, record]`, which starts as zeros, for each of the sorted names.
 
-    The start and end of other names go to `others`, as long as there is room. Returns why it
-    stopped, at which record, and how many others it wrote.
+    The start and end of other names go to `others`, as long as there is room. `scratch` holds
+    `len(bounds) + 2` zeros. Returns why it stopped, at which record, and how many others it wrote.
     """
     found = 0
     # Writers keep to one order, so the name that came next last time is a good guess.
-    guesses = np.zeros(len(bounds), np.int64)
+    first, guesses = scratch[:2], scratch[2:]
     for record in range(len(starts)):
         previous = -1
         at = starts[record]
@@ -192,11 +191,12 @@ def locate(
                 if name >= 0:
                     guesses[previous + 1] = name
                     previous = name
-                    kind, count = _values(data, start, end, guesses, 0, 0)
+                    kind, count = _values(data, start, end, first, 0, 1)
                     if kind == _BAD:
                         return MALFORMED, record, found
                     cells[name, record, START], cells[name, record, END] = start, end
                     cells[name, record, KIND], cells[name, record, COUNT] = kind, count
+                    cells[name, record, FIRST] = first[0]
                 elif found < len(others):
                     others[found, 0], others[found, 1] = name_start, name_end
                     found += 1
@@ -236,3 +236,14 @@ def summarise(cells: np.ndarray, out: np.ndarray) -> None:
             if count:
                 out[name, 0], out[name, 1] = min(out[name, 0], count), max(out[name, 1], count)
                 out[name, 2 + cells[name, record, KIND]] = record
+
+
+@kernel
+def copy_first(
+    cells: np.ndarray, names: np.ndarray, values: np.ndarray, present: np.ndarray, row: int
+) -> None:
+    """Writes the first values of `cells[names[k]]` to `values[k]`, from `row` on."""
+    for k in range(len(names)):
+        for record in range(cells.shape[1]):
+            values[k, row + record] = cells[names[k], record, FIRST]
+            present[k, row + record] = cells[names[k], record, COUNT] > 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.arrays import BYTES
+from keras_dataio.arrays import BYTES, is_number
 from keras_dataio.errors import BadValue
 from keras_dataio.sources import example_wire as wire
 from keras_dataio.sources.framing import copy_spans
@@ -21,6 +21,7 @@ _PROBLEMS = {
     ),
 }
 _NEW_NAMES_PER_PASS = 1024
+_MAX_KEPT_SCALARS = 2**27
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,13 @@ class Records:
 
     def locate(self, names: list[bytes], others: int = 0) -> tuple[np.ndarray, set[bytes]]:
         """The cells of `names`, which come from `in_order`, and some of the other names met."""
-        cells = np.zeros((len(names), len(self.starts), 4), np.int64)
+        cells = np.zeros((len(names), len(self.starts), wire.CELL_SIZE), np.int64)
         spans = np.empty((others, 2), np.int64)
         joined = np.frombuffer(b"".join(names), np.uint8)
         bounds = np.cumsum([0, *map(len, names)], dtype=np.int64)
+        scratch = np.zeros(len(bounds) + 2, np.int64)
         status, record, found = wire.locate(
-            self.data, self.starts, self.ends, joined, bounds, cells, spans
+            self.data, self.starts, self.ends, joined, bounds, scratch, cells, spans
         )
         if status != wire.DONE:
             raise BadValue(record, _PROBLEMS[status])
@@ -75,7 +77,37 @@ class Feature:
         return pa.list_(element, self.most) if self.fewest == self.most else pa.large_list(element)
 
 
-def survey(records: Records, known: Iterable[bytes], first_row: int) -> dict[bytes, Feature]:
+class Scalars:
+    """The first values that a survey meets, kept so that scalar numbers are parsed only once.
+
+    It keeps those of `features` that look like scalar numbers, unless that takes too much memory.
+    """
+
+    def __init__(self, features: dict[bytes, Feature], rows: int) -> None:
+        names = [name for name, feature in features.items() if is_number(feature.type)]
+        self._names = names if len(names) * rows <= _MAX_KEPT_SCALARS else []
+        self._values = np.empty((len(self._names), rows), np.int64)
+        self._present = np.empty(self._values.shape, bool)
+
+    def note(self, names: list[bytes], cells: np.ndarray, first_row: int) -> None:
+        position = {name: i for i, name in enumerate(names)}
+        wanted = np.array([position[name] for name in self._names], np.int64)
+        wire.copy_first(cells, wanted, self._values, self._present, first_row)
+
+    def columns(self, features: dict[bytes, Feature]) -> dict[str, pa.Array]:
+        """Those that are still scalars after all records are noted."""
+        return {
+            name.decode(): pa.Array.from_buffers(
+                kind, len(values), [_validity(present), _numbers(values, kind)]
+            )
+            for name, values, present in zip(self._names, self._values, self._present, strict=True)
+            if is_number(kind := features[name].type)
+        }
+
+
+def survey(
+    records: Records, known: Iterable[bytes], first_row: int, scalars: Scalars | None
+) -> dict[bytes, Feature]:
     """Every feature of the records. `known` names only save the time to discover them."""
     names = in_order(known)
     cells, others = records.locate(names, _NEW_NAMES_PER_PASS + len(names))
@@ -84,6 +116,8 @@ def survey(records: Records, known: Iterable[bytes], first_row: int) -> dict[byt
         if len(names) > MAX_FEATURES:
             raise BadValue(0, f"the records from here on have over {MAX_FEATURES} feature names.")
         cells, others = records.locate(names, _NEW_NAMES_PER_PASS + len(names))
+    if scalars:
+        scalars.note(names, cells, first_row)
     found = np.tile(np.array([2**62, 0, -1, -1, -1, -1], np.int64), (len(names), 1))
     wire.summarise(cells, found)
     return {
@@ -124,10 +158,19 @@ def _column(data: np.ndarray, cells: np.ndarray, kind: pa.DataType) -> pa.Array:
         copy_spans(data, starts, ends, strings, offsets)
         buffers = [pa.py_buffer(offsets), pa.py_buffer(strings)]
     else:
-        buffers = [pa.py_buffer(out if element == pa.int64() else out.astype(np.uint32))]
-    valid = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+        buffers = [_numbers(out, element)]
+    valid = _validity(present)
     if kind == element:
         return pa.Array.from_buffers(kind, len(cells), [valid, *buffers])
     values = pa.Array.from_buffers(element, count, [None, *buffers])
     own = [valid, pa.py_buffer(places)] if ragged else [valid]
     return pa.Array.from_buffers(kind, len(cells), own, children=[values])
+
+
+def _numbers(parsed: np.ndarray, element: pa.DataType) -> pa.Buffer:
+    """The parser gives a float as its bits."""
+    return pa.py_buffer(parsed if element == pa.int64() else parsed.astype(np.uint32))
+
+
+def _validity(present: np.ndarray) -> pa.Buffer | None:
+    return None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))

@@ -4,13 +4,18 @@ A record is its length (8 bytes), that length's checksum (4), the data, and the 
 (4), all little-endian. Numba checks no bounds, so every offset is checked before it is read.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 
 HEADER = 12
 FOOTER = 4
 
-kernel = numba.njit(nogil=True, cache=True)
+# No kernel allocates, so reference counting is off: it took most of the time of each small call.
+_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "_nrt": False}
+kernel = numba.njit(**_OPTIONS)
+inlined = numba.njit(**_OPTIONS, forceinline=True)
 
 
 def _crc_tables() -> np.ndarray:

@@ -31,10 +31,10 @@ class MemorySource(Source):
         return len(next(iter(self._columns.values())))
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
-        return {name: _take(self._columns[name], rows) for name in columns}
+        return {name: take(self._columns[name], rows) for name in columns}
 
 
-def _take(column: Column, rows: Rows) -> pa.Array:
+def take(column: Column, rows: Rows) -> pa.Array:
     if isinstance(column, pa.Array):
         return column[rows] if isinstance(rows, slice) else column.take(rows)
     part = column[rows]

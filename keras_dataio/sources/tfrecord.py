@@ -10,7 +10,8 @@ from keras_dataio import files
 from keras_dataio.errors import BadValue, DataError, shown
 from keras_dataio.sources import examples, framing
 from keras_dataio.sources.base import Rows, Source, find_part
-from keras_dataio.sources.examples import Feature, Records
+from keras_dataio.sources.examples import Feature, Records, Scalars
+from keras_dataio.sources.memory import take
 from keras_dataio.sources.record_file import RecordFile
 from keras_dataio.threads import parallel_map
 
@@ -35,7 +36,9 @@ class TFRecordSource(Source):
         self._file_ends = np.cumsum(self._counts)
         self._starts = np.concatenate([file.starts for file in self._files])
         self._ends = np.concatenate([file.ends for file in self._files])
-        self.schema = self._infer_schema()
+        features, scalars = self._survey_all()
+        self.schema = dict(self._entry(name, features[name]) for name in sorted(features))
+        self._kept = scalars.columns(features)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -45,9 +48,15 @@ class TFRecordSource(Source):
         return self._files[part].locate(record)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
+        rest = {name: self.schema[name] for name in columns if name not in self._kept}
+        parsed = self._parse(rows, rest) if rest else {}
+        return {
+            name: parsed[name] if name in rest else take(self._kept[name], rows) for name in columns
+        }
+
+    def _parse(self, rows: Rows, schema: dict[str, pa.DataType]) -> dict[str, pa.Array]:
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(len(self)))
-        schema = {name: self.schema[name] for name in columns}
         if not len(rows):
             return {name: pa.array([], kind) for name, kind in schema.items()}
         parts = []
@@ -84,7 +93,9 @@ class TFRecordSource(Source):
         data.flags.writeable = False  # Numba would compile a second parser for a writable array.
         return Records(data, bounds[:-1], bounds[1:])
 
-    def _survey(self, rows: np.ndarray, known: list[bytes]) -> dict[bytes, Feature]:
+    def _survey(
+        self, rows: np.ndarray, known: list[bytes], scalars: Scalars | None = None
+    ) -> dict[bytes, Feature]:
         records = self._records(rows)
         try:
             corrupt = framing.first_corrupt(records.data, records.starts, records.ends)
@@ -92,24 +103,24 @@ class TFRecordSource(Source):
                 raise BadValue(
                     corrupt, "the data fails its checksum: the file is corrupt. Copy it again."
                 )
-            return examples.survey(records, known, int(rows[0]))
+            return examples.survey(records, known, int(rows[0]), scalars)
         except BadValue as error:
             raise DataError(f"{self.locate(rows[error.position])}: {error}") from None
 
-    def _infer_schema(self) -> dict[str, pa.DataType]:
+    def _survey_all(self) -> tuple[dict[bytes, Feature], Scalars]:
         # No piece crosses files: checksums are verified in place.
         by_file = [rows for rows in np.split(np.arange(len(self)), self._file_ends) if len(rows)]
         if not by_file:
             raise DataError(f"{self.name} holds no records.")
         features = self._survey(by_file[0][:_FIRST_PIECE_ROWS], [])
-        known = list(features)
+        known, scalars = list(features), Scalars(features, len(self))
         pieces = [piece for rows in by_file for piece in self._pieces(rows, len(known))]
-        for found in parallel_map(lambda piece: self._survey(piece, known), pieces):
+        for found in parallel_map(lambda piece: self._survey(piece, known, scalars), pieces):
             for name, feature in found.items():
                 features[name] = features[name].merge(feature) if name in features else feature
         if not features:
             raise DataError(f"{self.name}: its records hold no `tf.train.Example` features.")
-        return dict(self._entry(name, features[name]) for name in sorted(features))
+        return features, scalars
 
     def _entry(self, name: bytes, feature: Feature) -> tuple[str, pa.DataType]:
         if len(feature.first_of_kind) > 1:

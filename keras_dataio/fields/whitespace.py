@@ -1,0 +1,42 @@
+"""Splits text as `str.split` does. Arrow's ASCII kernels are twice as fast as its Unicode ones."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_dataio.arrays import TEXT
+
+# The whitespace that the ASCII kernels miss, in UTF-8, by length. None lies above U+3000.
+_OTHERS = [c.encode() for c in map(chr, range(0x1C, 0x3001)) if c.isspace() and c != " "]
+_CODES = {
+    size: [int.from_bytes(space) for space in _OTHERS if len(space) == size] for size in (1, 2, 3)
+}
+
+
+def split_words(text: pa.Array) -> pa.Array:
+    """Each row's list of words; null for a row that has none."""
+    text = pc.ascii_trim_whitespace(_with_plain_spaces(text))
+    if pc.min(pc.binary_length(text)).as_py() == 0:  # Arrow splits "" into one empty word.
+        text = pc.if_else(pc.equal(text, ""), pa.scalar(None, TEXT), text)
+    return pc.ascii_split_whitespace(text)
+
+
+def _with_plain_spaces(text: pa.Array) -> pa.Array:
+    """Overwrites each byte of any other whitespace with a space, in a copy."""
+    if not len(text):
+        return text
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
+    raw = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    # The first bytes of `_OTHERS`. Subtraction wraps, so each comparison tests a range.
+    starts = np.flatnonzero((raw - 0x1C < 4) | (raw == 0xC2) | (raw - 0xE1 < 3))
+    code, places = np.zeros(len(starts), np.int32), []
+    for size, codes in _CODES.items():
+        code = code << 8 | raw.take(starts + size - 1, mode="clip")
+        places.append((starts[np.isin(code, codes), None] + np.arange(size)).ravel())
+    if not any(map(len, places)):
+        return text
+    plain = raw.copy()
+    plain[np.concatenate(places)] = ord(" ")
+    buffers = [text.is_valid().buffers()[1], pa.py_buffer(bounds - bounds[0]), pa.py_buffer(plain)]
+    return pa.Array.from_buffers(TEXT, len(text), buffers)
