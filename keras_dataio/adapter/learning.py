@@ -43,13 +43,15 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
                 chunks.append((rows, prepared))
 
     packed = recipe.origin == "table" if recipe.pack is None else recipe.pack
-    learned = {}
-    for name, field in fields.items():
+
+    def finish(name: str) -> Field:
         with scan.located(source, name, None):
-            field = field.with_learned(field.merge(summaries[name]))
+            field = fields[name].with_learned(fields[name].merge(summaries[name]))
             if isinstance(field, Numeric):
-                field = field.settle(packed and packed_key(field) is not None)
-            learned[name] = field
+                return field.settle(packed and packed_key(field) is not None)
+            return field
+
+    learned = dict(zip(fields, parallel_map(finish, fields), strict=True))
     codebook = Codebook(
         learned, labels=recipe.labels, weight=recipe.weight, packed=packed, reading=source.reading
     )

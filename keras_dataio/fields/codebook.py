@@ -155,10 +155,10 @@ class Codebook:
         Path(path).write_text(self.json, "ascii")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Codebook) and self.json == other.json
+        return self is other or (isinstance(other, Codebook) and self.json == other.json)
 
     def __hash__(self) -> int:
-        return hash(self.json)
+        return hash(tuple(self.fields))
 
     def __repr__(self) -> str:
         return f"<Codebook inputs={list(self.inputs)} labels={list(self.labels)}>"

@@ -61,8 +61,7 @@ def not_utf8(column: pa.Array) -> BadValue:
 
 def total_counts(counts: list[pa.Table], min_count: int = 1) -> pa.Table:
     """Adds up the blocks' counts, as the columns `value` and `count`, in no particular order."""
-    table = (
-        pa.concat_tables(counts).group_by("value", use_threads=False).aggregate([("count", "sum")])
-    )
-    table = pa.table({"value": table["value"], "count": table["count_sum"]})
-    return table.filter(pc.greater_equal(table["count"], min_count))
+    joined = pa.concat_tables(counts)
+    coded = joined["value"].combine_chunks().dictionary_encode()
+    totals = np.bincount(coded.indices, joined["count"].to_numpy()).astype(np.int64)
+    return pa.table({"value": coded.dictionary, "count": totals}).filter(totals >= min_count)

@@ -34,7 +34,7 @@ class Vocabulary(Sequence[str]):
         if tuple(tokens[: len(SPECIAL_TOKENS)]) != SPECIAL_TOKENS:
             tokens = [*SPECIAL_TOKENS, *tokens]
         self._tokens = tokens
-        if len(self._ids) != len(tokens):
+        if len(set(tokens)) != len(tokens):
             repeated = [token for token, count in Counter(tokens).items() if count > 1]
             raise DataError(
                 f"{where} repeats {listed(repeated)}. List each word once, and no special token."
