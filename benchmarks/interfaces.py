@@ -38,7 +38,7 @@ class Touch(keras.Model):
 
     def train_step(self, batch):
         self.rows.assign_add(ops.shape(batch[1])[0])
-        return {}
+        return {"rows": self.rows.value}
 
 
 def fitter(steps_per_execution):

@@ -39,10 +39,12 @@ def tunings(read, parse, batch_size, large=4096):
     """Parsing each batch, and parsing many at once and cutting them afterwards."""
 
     def pipeline(size):
-        batches = read().shuffle(SHUFFLE_BUFFER).batch(size).map(parse, **PARALLEL)
-        return (batches if size == batch_size else batches.rebatch(batch_size)).prefetch(
-            tf.data.AUTOTUNE
-        )
+        batches = read().shuffle(SHUFFLE_BUFFER).batch(size)
+        if size == batch_size:
+            return batches.map(parse, **PARALLEL).prefetch(tf.data.AUTOTUNE)
+        # In order, or a batch could span two blocks of text that are padded differently.
+        blocks = batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+        return blocks.rebatch(batch_size).prefetch(tf.data.AUTOTUNE)
 
     return {f"parse {size}": lambda size=size: pipeline(size) for size in (batch_size, large)}
 
