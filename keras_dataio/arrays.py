@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.lib.stride_tricks import sliding_window_view
 
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
@@ -130,8 +130,10 @@ class Ragged:
         """Drops `head` values from the start of each row and `tail` from its end."""
         return Ragged(self.values, self.starts + head, np.maximum(self.lengths - head - tail, 0))
 
-    def mask(self, width: int) -> np.ndarray:
-        return np.arange(width, dtype=np.int32) < self.lengths.astype(np.int32)[:, None]
+    def mask(self, width: int, dtype: Any) -> np.ndarray:
+        """A matrix `width` wide, with ones where `pad` puts values."""
+        step = np.repeat(np.array([1, 0], dtype), width)
+        return _windows(step, width - self.lengths, width)
 
     def pad(self, width: int) -> np.ndarray:
         """A matrix `width` wide, filled with zeros on the right."""
@@ -139,8 +141,15 @@ class Ragged:
         last = max(len(self.values) - width, 0)
         tail = np.concatenate([self.values[last:], np.zeros(width + 1, self.values.dtype)])
         head = self.values if last else tail
-        padded = sliding_window_view(head, width)[np.minimum(self.starts, last)]
+        padded = _windows(head, np.minimum(self.starts, last), width)
         late = np.flatnonzero(self.starts > last)
-        padded[late] = sliding_window_view(tail, width)[self.starts[late] - last]
-        padded *= self.mask(width)
+        padded[late] = _windows(tail, self.starts[late] - last, width)
+        padded *= self.mask(width, padded.dtype)
         return padded
+
+
+def _windows(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """`width` values from each start. Viewed as one item, a window is copied in one move."""
+    shape, item = (len(values) - width + 1,), f"V{width * values.itemsize}"
+    items = np.ndarray(shape, item, np.ascontiguousarray(values), strides=(values.itemsize,))
+    return items[starts].view(values.dtype).reshape(-1, width)

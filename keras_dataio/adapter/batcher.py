@@ -127,8 +127,8 @@ class Batcher:
                 factors = self.reweigh(target, span.bounds, width).astype(np.float32)
                 weights = factors if weights is None else weights * factors
             if isinstance(target, Ragged):
-                mask = target.mask(width)
-                weights = mask.astype(np.float32) if weights is None else mask * weights[:, None]
+                mask = target.mask(width, np.float32)
+                weights = mask if weights is None else mask * weights[:, None]
         return Block(arrays if weights is None else [*arrays, weights], span.bounds)
 
     def _shift(self, key: str, rows: Encoded, head: int, tail: int) -> Encoded:

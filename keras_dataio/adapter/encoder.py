@@ -103,7 +103,8 @@ class Encoder:
         """The slots at `rows`. An `epoch` makes it a training pass, with random crops."""
         taken = {key: _gather(self._kept[key], rows) for key in keys if key in self._kept}
         if rest := [key for key in keys if key not in taken]:
-            taken |= self._encode(rows, rest, {}, epoch)
+            for key, part in self._encode(rows, rest, {}, epoch).items():
+                taken[key] = np.ascontiguousarray(part) if self.slots[key].packed else part
         return taken
 
     def survey(self, key: str, measure: Callable[[Encoded, slice], Result]) -> list[Result]:
@@ -145,13 +146,28 @@ class Encoder:
     def _keep(self, columns: Collection[str], chunks: list[Chunk]) -> None:
         columns = set(columns)
         keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
-        parts = parallel_map(lambda chunk: self._encode(chunk[0], keys, chunk[1], None), chunks)
-        joined = parallel_map(lambda key: _concatenate([part.pop(key) for part in parts]), keys)
-        self._kept |= dict(zip(keys, joined, strict=True))
+        specs: dict[str, Any] = {key: self.slots[key].spec for key in keys}
+        dense: dict[str, Any] = {
+            key: np.empty((len(self.source), *shape), dtype)
+            for key, (shape, dtype) in specs.items()
+            if None not in shape
+        }
+
+        def fill(chunk: Chunk) -> dict[str, Any]:
+            rows, prepared = chunk
+            encoded = self._encode(rows, keys, prepared, None)
+            for key, array in dense.items():
+                array[rows] = encoded.pop(key)
+            return encoded
+
+        parts = parallel_map(fill, chunks)
+        ragged = list(parts[0])
+        joined = parallel_map(lambda key: Ragged.concatenate([p[key] for p in parts]), ragged)
+        self._kept |= dense | dict(zip(ragged, joined, strict=True))
 
     def _encode(
         self, rows: Rows, keys: Collection[str], prepared: dict[str, Any], epoch: int | None
-    ) -> dict[str, Encoded]:
+    ) -> dict[str, Any]:
         fields = self._fields_of(keys)
         prepared = prepared or scan.prepare(self.source, fields, rows)
         outputs = {}
@@ -166,9 +182,7 @@ class Encoder:
         encoded = {}
         for key in keys:
             parts: list[Any] = [outputs[name][suffix] for name, suffix in self.slots[key].parts]
-            encoded[key] = (
-                np.ascontiguousarray(np.stack(parts).T) if self.slots[key].packed else parts[0]
-            )
+            encoded[key] = np.stack(parts).T if self.slots[key].packed else parts[0]
         return encoded
 
     def _warn_of_gaps(self, name: str) -> None:
@@ -185,7 +199,3 @@ def _gather(kept: Encoded, rows: Rows) -> Encoded:
     if isinstance(kept, np.ndarray) and isinstance(rows, np.ndarray):
         return kept.take(rows, axis=0)  # Several times faster than indexing a matrix.
     return kept[rows]
-
-
-def _concatenate(parts: list[Any]) -> Encoded:
-    return Ragged.concatenate(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)

@@ -18,10 +18,10 @@ from keras_dataio.sources.base import Reading, Source, find_part
 from keras_dataio.sources.cells import type_columns
 from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records
 from keras_dataio.sources.memory import MemorySource
+from keras_dataio.threads import thread_count
 
-# A row must fit in a block.
-_BLOCK_BYTES = 1 << 22
-_MAX_BLOCK_BYTES = 1 << 30
+# Arrow gives each thread a block, and a row must fit in one. Fewer blocks cost fewer calls later.
+_MIN_BLOCK_BYTES, _BLOCK_BYTES, _MAX_BLOCK_BYTES = 1 << 20, 1 << 22, 1 << 30
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ class _File:
             unpadded = csv_quotes.unpad(data[start:end], delimiter)
             self._data, body = data[:start] + unpadded, np.frombuffer(unpadded, np.uint8)
         try:
-            table = self._split(body, bool(counts), _BLOCK_BYTES)
+            share = len(body) // thread_count() + 1
+            table = self._split(body, bool(counts), min(max(share, _MIN_BLOCK_BYTES), _BLOCK_BYTES))
         except pa.ArrowInvalid:
             self._check_rows()
             table = self._split(body, bool(counts), _MAX_BLOCK_BYTES)

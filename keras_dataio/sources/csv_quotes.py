@@ -32,7 +32,7 @@ def census(data: bytes, start: int, end: int, delimiter: str) -> Census | None:
         padded = 0
         for side in (-1, 1):
             spaced = quotes[text.take(quotes + side, mode="clip") == _SPACE]
-            padded += np.count_nonzero(is_edge[text.take(spaced + 2 * side, mode="clip")])
+            padded += int(is_edge[text.take(spaced + 2 * side, mode="clip")].sum())
         return len(quotes), int(np.count_nonzero(part == _NEWLINE)), padded
 
     return Census(*np.sum(parallel_map(count, range(start, end, _STEP)), 0).tolist())

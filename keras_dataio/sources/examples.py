@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.arrays import BYTES, is_number
+from keras_dataio.arrays import BYTES
 from keras_dataio.errors import BadValue
 from keras_dataio.sources import example_wire as wire
 from keras_dataio.sources.framing import copy_spans
@@ -14,6 +14,7 @@ from keras_dataio.sources.framing import copy_spans
 MAX_FEATURES = 50_000
 
 _TYPES = {wire.BYTES: BYTES, wire.FLOAT: pa.float32(), wire.INT64: pa.int64()}
+_PARSED_AS = {pa.float32(): "uint32", pa.int64(): "int64"}  # A float comes as its bits.
 _PROBLEMS = {
     wire.MALFORMED: "this is not a `tf.train.Example`, the only message that can be read.",
     wire.HAS_FEATURE_LISTS: (
@@ -21,7 +22,7 @@ _PROBLEMS = {
     ),
 }
 _NEW_NAMES_PER_PASS = 1024
-_MAX_KEPT_SCALARS = 2**27
+_MAX_KEPT_SCALARS = 2**26
 
 
 @dataclass(frozen=True)
@@ -84,24 +85,28 @@ class Scalars:
     """
 
     def __init__(self, features: dict[bytes, Feature], rows: int) -> None:
-        names = [name for name, feature in features.items() if is_number(feature.type)]
-        self._names = names if len(names) * rows <= _MAX_KEPT_SCALARS else []
-        self._values = np.empty((len(self._names), rows), np.int64)
-        self._present = np.empty(self._values.shape, bool)
+        self._groups = {}
+        for kind, dtype in _PARSED_AS.items():
+            names = [name for name, feature in features.items() if feature.type == kind]
+            if 0 < len(names) * rows <= _MAX_KEPT_SCALARS:
+                shape = (len(names), rows)
+                self._groups[kind] = (names, np.empty(shape, dtype), np.empty(shape, bool))
 
     def note(self, names: list[bytes], cells: np.ndarray, first_row: int) -> None:
         position = {name: i for i, name in enumerate(names)}
-        wanted = np.array([position[name] for name in self._names], np.int64)
-        wire.copy_first(cells, wanted, self._values, self._present, first_row)
+        for kept, values, present in self._groups.values():
+            wanted = np.array([position[name] for name in kept], np.int64)
+            wire.copy_first(cells, wanted, values, present, first_row)
 
     def columns(self, features: dict[bytes, Feature]) -> dict[str, pa.Array]:
         """Those that are still scalars after all records are noted."""
         return {
             name.decode(): pa.Array.from_buffers(
-                kind, len(values), [_validity(present), _numbers(values, kind)]
+                kind, len(values), [_validity(present), pa.py_buffer(values)]
             )
-            for name, values, present in zip(self._names, self._values, self._present, strict=True)
-            if is_number(kind := features[name].type)
+            for kind, group in self._groups.items()
+            for name, values, present in zip(*group, strict=True)
+            if features[name].type == kind
         }
 
 
@@ -158,18 +163,13 @@ def _column(data: np.ndarray, cells: np.ndarray, kind: pa.DataType) -> pa.Array:
         copy_spans(data, starts, ends, strings, offsets)
         buffers = [pa.py_buffer(offsets), pa.py_buffer(strings)]
     else:
-        buffers = [_numbers(out, element)]
+        buffers = [pa.py_buffer(out.astype(_PARSED_AS[element], copy=False))]
     valid = _validity(present)
     if kind == element:
         return pa.Array.from_buffers(kind, len(cells), [valid, *buffers])
     values = pa.Array.from_buffers(element, count, [None, *buffers])
     own = [valid, pa.py_buffer(places)] if ragged else [valid]
     return pa.Array.from_buffers(kind, len(cells), own, children=[values])
-
-
-def _numbers(parsed: np.ndarray, element: pa.DataType) -> pa.Buffer:
-    """The parser gives a float as its bits."""
-    return pa.py_buffer(parsed if element == pa.int64() else parsed.astype(np.uint32))
 
 
 def _validity(present: np.ndarray) -> pa.Buffer | None:

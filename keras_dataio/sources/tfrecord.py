@@ -17,7 +17,7 @@ from keras_dataio.threads import parallel_map
 
 # Records are parsed a piece at a time, so that a piece and its cells stay in the processor's cache.
 _PIECE_BYTES = 1 << 22
-_PIECE_CELLS = 1 << 18
+_PIECE_CELLS = 1 << 16
 _FIRST_PIECE_ROWS = 64
 _KIND_NAMES = {1: "bytes", 2: "floats", 3: "integers"}
 
