@@ -74,6 +74,7 @@ def from_csv(
     encoding: str | None = None,
     decimal: str | None = None,
     missing: Iterable[str] | None = None,
+    total_row: bool | None = None,
     **options: Unpack[Options],
 ) -> DataAdapter:
     """Rows from CSV files, plain or gzipped. A column's type is decided by all of its rows.
@@ -87,13 +88,15 @@ def from_csv(
         decimal: The decimal mark, `"."` or `","`. Inferred by default.
         missing: The exact spellings of a gap, beside an empty cell. By default `NA`, `n/a`,
             `null`, `?` and the like.
+        total_row: Whether a last row that starts with "Total" is dropped or is data. By default
+            such a row raises.
         **options: As for `from_dict`.
     """
     recipe, like = _read_options("table", options)
     reading = _reading(recipe, like)
     if missing is not None:
         missing = [missing] if isinstance(missing, str) else list(map(str, missing))
-    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, missing))
+    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, missing, total_row))
     csv = CsvOptions(
         **reading.get("options", {}) | {k: v for k, v in given.items() if v is not None}
     )

@@ -13,6 +13,10 @@ _KINDS = {
 }
 
 
+def has_loss(model: keras.Model) -> bool:
+    return getattr(model, "_compile_loss", None) is not None
+
+
 def compiled_loss(model: keras.Model, output: str = "", outputs: Sequence[str] = ("",)) -> Any:
     """The loss for `output`, one of the model's `outputs`, as it was given to `compile`."""
     loss = getattr(getattr(model, "_compile_loss", None), "_user_loss", None)

@@ -78,6 +78,12 @@ def test_cells_equal_those_that_were_written(write, seed):
         (["7"] * 5000 + ["2.5"], [7] * 5000 + [2.5]),
         (["7"] * 5000 + ["007"], ["7"] * 5000 + ["007"]),
         (['"1,234.5"', "7"], [1234.5, 7]),
+        (["\u22121.5", "(2.5)", "3.5-", "7"], [-1.5, -2.5, -3.5, 7]),
+        (['"$1,200.50"', "($3)", "-$4", "$ 0.5", "NA"], [1200.5, -3, -4, 0.5, None]),
+        (["7"] * 5000 + ["5 %"], [7] * 5000 + [5]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["01-", "1-2", "(3"], ["01-", "1-2", "(3"]),
+        (["01-", "02-"], ["01-", "02-"]),
         (["male", "NA"], ["male", None]),
         (["US", "NA"], ["US", "NA"]),
         (["pool", "NA", ""], ["pool", "NA", None]),
@@ -86,6 +92,23 @@ def test_cells_equal_those_that_were_written(write, seed):
 )
 def test_a_columns_type_comes_from_all_its_rows(write, cells, expected):
     assert column(write("a,b\n" + "".join(f"{cell},x\n" for cell in cells))) == expected
+
+
+def test_a_last_row_that_may_be_a_total_is_not_guessed(write):
+    path = write("a,b\nx,1\ny,2\nTotal,3\n")
+    with pytest.raises(kd.DataError, match=r"'Total'.*total_row="):
+        kd.from_csv(path)
+    assert column(path, total_row=False) == ["x", "y", "Total"]
+    assert column(path, total_row=True) == ["x", "y"]
+    assert column(write("a,b\nx,1\ny,2\n"), total_row=True) == ["x", "y"]
+    assert column(write("a,b\nTotal,1\ny,2\nTotal,3\n")) == ["Total", "y", "Total"]
+
+
+@pytest.mark.parametrize("header", ["a,b", '"a" , "b"'])
+@pytest.mark.parametrize("row", ['"x, y",1', ' "x, y" ,1', '"x, y", "1" '])
+def test_spaces_round_quotes_are_dropped(write, header, row):
+    found = kd.from_csv(write(f'{header}\n"z\nz",2\n{row}\n')).to_arrow().to_pydict()
+    assert found == {"a": ["z\nz", "x, y"], "b": [2, 1]}
 
 
 def test_an_ambiguous_mark_names_the_option_that_settles_it(write):

@@ -249,6 +249,7 @@ def test_labels_that_the_loss_cannot_take_are_refused(units, loss, message):
 def test_normalization_adapts_on_an_adapter():
     if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 13):
         pytest.skip("`adapt` takes a PyDataset from Keras 3.13 on")
+    pytest.importorskip("tensorflow", reason="Keras's `adapt` imports it on every backend")
     layer = keras.layers.Normalization()
     layer.adapt(numbered(96))
     assert keras.ops.convert_to_numpy(layer.mean).item() == pytest.approx(47.5)

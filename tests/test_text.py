@@ -96,6 +96,34 @@ def test_text_options(write):
         kd.Vocabulary(["a", "b", "a"])
 
 
+def test_every_kind_of_whitespace_splits_as_in_python():
+    characters = map(chr, [*range(1, 0x100), *range(0x1670, 0x1690), *range(0x1FF0, 0x3010)])
+    lines = [f"{c}a{c}{c}b{c}" for c in characters]
+    for column in (lines, lines[:127]):
+        data = kd.from_dict({"t": [*column, None]}, fields={"t": kd.Text()})
+        found = map(data.vocabulary("t").decode, whole(data).tolist())
+        assert list(found) == [*(" ".join(line.split()) for line in column), ""]
+
+
+def test_a_model_with_its_own_step_gets_the_plain_mask(corpus):
+    class Own(keras.Model):
+        def test_step(self, *state_and_batch):
+            *state, (_, _, weights) = state_and_batch
+            logs = {"tokens": keras.ops.sum(weights)}
+            return (logs, *state) if state else logs
+
+    data, model = corpus(like=corpus()), Own()
+    model.built = True
+    model.compile()
+    tokens = model.evaluate(data, verbose=0, return_dict=True)["tokens"]
+    assert tokens == (whole(data)[1] > 0).sum()
+
+
+def test_an_empty_vocabulary_file_is_refused(write):
+    with pytest.raises(kd.DataError, match="is empty"):
+        kd.Vocabulary(write("\n", "words.txt"))
+
+
 def test_a_special_token_in_the_text_is_no_padding(write):
     assert whole(kd.from_aligned_text({"t": write("<PAD> a <EOS>\n")})).tolist() == [
         [1, 3, 4, 3, 2]

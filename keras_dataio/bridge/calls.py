@@ -121,11 +121,7 @@ def _ordered_feed(
 def _wants_targets(model: keras.Model, data: DataAdapter, codebook: Codebook) -> bool:
     """A model without a compiled loss, such as an autoencoder with its own step, needs none."""
     data.encoder(codebook).check_labels()
-    if (
-        not codebook.labels
-        and losses.compiled_loss(model) is not None
-        and not checks.has_own_step(model)
-    ):
+    if not codebook.labels and losses.has_loss(model) and not checks.has_own_step(model):
         raise DataError(f"{data!r} has no label for the model's loss. Open it with `label=`.")
     return bool(codebook.labels)
 

@@ -26,7 +26,7 @@ def has_own_step(model: keras.Model) -> bool:
 
 def check_labels(model: keras.Model, batcher: Batcher) -> None:
     """Out of range, a class id gives NaN, a row of zeros or a clipped index, by backend."""
-    if not batcher.label_keys or has_own_step(model):
+    if not batcher.label_keys or has_own_step(model) or not losses.has_loss(model):
         return
     outputs = symbolic_outputs(model, batcher)
     names = list(outputs)

@@ -72,12 +72,14 @@ def translator(folder: Path) -> Scores:
     """The accuracy is that of each next word, given the right words so far."""
     train, val = kd.from_aligned_text(sample_files.number_corpus(folder), label="de").split(0.1)
     inputs = train.inputs()
-    source = layers.Embedding(len(train.vocabulary("en")), 32, mask_zero=True)(inputs["en"])
-    target = layers.Embedding(len(train.vocabulary("de")), 32, mask_zero=True)(inputs["de"])
+    source = layers.Embedding(len(train.vocabulary("en")), 32)(inputs["en"])
+    target = layers.Embedding(len(train.vocabulary("de")), 32)(inputs["de"])
     x = layers.GRU(96, return_sequences=True)(target, initial_state=layers.GRU(96)(source))
     model = keras.Model(inputs, layers.Dense(train.num_classes, "softmax")(x))
     model.compile(
-        keras.optimizers.Adam(1e-2), "sparse_categorical_crossentropy", metrics=["accuracy"]
+        keras.optimizers.Adam(1e-2),
+        "sparse_categorical_crossentropy",
+        weighted_metrics=["accuracy"],
     )
     return _train(model, train, val, epochs=5, batch_size=64)
 

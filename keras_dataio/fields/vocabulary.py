@@ -30,6 +30,8 @@ class Vocabulary(Sequence[str]):
             where = str(words)
             lines = read_lines(Path(words), None).to_pylist()
             words = [line.strip() for line in lines if line.strip()]
+            if not words:
+                raise DataError(f"{where} is empty. List one word on each line.")
         tokens = list(words)
         if tuple(tokens[: len(SPECIAL_TOKENS)]) != SPECIAL_TOKENS:
             tokens = [*SPECIAL_TOKENS, *tokens]

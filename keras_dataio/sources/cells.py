@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, shown
+from keras_dataio.sources.amounts import plain_spelling
 from keras_dataio.spelling import GAP_MARKERS, GROUPING, LONG_INTEGER, MAX_DIGITS, NUMBER
 from keras_dataio.threads import parallel_map
 
@@ -65,11 +66,11 @@ def type_columns(
     open_cells, marks = {}, {}
     for name, column in columns.items():
         if name not in text and column.type in (TEXT, pa.float64()):
-            head = clean(cells[name][:_HEAD], missing)
+            head = plain_spelling(clean(cells[name][:_HEAD], missing))
             plain = {"."} if column.type != TEXT else set()
             possible = {mark for mark in NUMBER if _all_match(head, NUMBER[mark])} - plain
             if possible:
-                open_cells[name] = clean(cells[name], missing)
+                open_cells[name] = plain_spelling(clean(cells[name], missing))
                 possible = {m for m in possible if _all_match(open_cells[name], NUMBER[m])}
             marks[name] = possible | plain
     shown_marks = {mark for found in marks.values() if len(found) == 1 for mark in found}

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from keras_dataio.threads import thread_count
 
 # Arrow gives each thread a block, and a row must fit in one. Fewer blocks cost fewer calls later.
 _MIN_BLOCK_BYTES, _BLOCK_BYTES, _MAX_BLOCK_BYTES = 1 << 20, 1 << 22, 1 << 30
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,12 @@ class CsvOptions:
     encoding: str | None = None
     decimal: str | None = None
     missing: list[str] | None = None
+    total_row: bool | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.header, bool | None):
-            raise ValueError(f"`header` must be True or False. Received: header={self.header!r}")
+        for name in ("header", "total_row"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise ValueError(f"`{name}` must be True or False. Received: {name}={value!r}")
         check_choice("decimal", self.decimal, [None, ".", ","])
         if self.delimiter is not None and len(self.delimiter.encode()) != 1:
             raise ValueError(
@@ -114,7 +118,7 @@ class _File:
     def __init__(
         self, path: Path, data: bytes, options: CsvOptions, known_names: Collection[str]
     ) -> None:
-        self.path, self._data = path, data
+        self.path, self._data, self._total_row = path, data, options.total_row
         self.layout = find_layout(
             data,
             where=str(path),
@@ -149,7 +153,7 @@ class _File:
         if counts and (counts.quotes % 2 or counts.newlines + 1 != len(table)):
             self._check_rows()
         if self.layout.width > 1:
-            table = _drop_blank_rows(table)
+            table = self._without_total(_drop_blank_rows(table))
         return self._name(table)
 
     def _split(self, body: np.ndarray, quoted: bool, block_bytes: int) -> pa.Table:
@@ -193,6 +197,20 @@ class _File:
                 f"{self.path}, line {error.line}: a quote is never closed, or text follows a "
                 'closing quote. Inside a quoted cell, write a quote as "".'
             ) from None
+
+    def _without_total(self, table: pa.Table) -> pa.Table:
+        if self._total_row is False or len(table) < 2:
+            return table
+        column = next(column for column in table.columns if not _is_blank(column[-1:])[0].as_py())
+        word = column[-1].as_py()
+        if not _TOTAL.fullmatch(word.strip()) or pc.any(pc.equal(column[:-1], word)).as_py():
+            return table
+        if self._total_row is None:
+            raise DataError(
+                f"{self.path}: the last row starts with {shown(word)}, so it may be a total. "
+                "Pass `total_row=True` to drop it, or `total_row=False` if it is data."
+            )
+        return table[:-1]
 
     def _name(self, table: pa.Table) -> pa.Table:
         """Applies the header, and drops the empty unnamed columns that spreadsheets leave."""
