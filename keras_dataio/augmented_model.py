@@ -11,7 +11,7 @@ from keras_dataio import losses
 from keras_dataio.errors import DataError, check_count
 from keras_dataio.fields import Codebook
 from keras_dataio.layers.base import LABELS, WEIGHTS, Tensor
-from keras_dataio.layers.pipeline import apply_layers, mixes_labels
+from keras_dataio.layers.pipeline import apply_layers, check_layers, mixes_labels
 
 _BYPASSED = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
 
@@ -54,11 +54,13 @@ class AugmentedModel(keras.Model):
         self.autocast = False
         self.model = model
         self.augmentations = list(layers)
+        check_layers(self.augmentations)
         self.num_classes = num_classes
         self.label_smoothing = label_smoothing
         self.codebook: Codebook | None = None
         outputs = getattr(model, "outputs", None)
         self._output_shape: tuple[Any, ...] | None = outputs[0].shape if outputs else None
+        self.built = model.built
 
     def build(self, input_shape: Any = None) -> None:
         """The network builds itself when it is first called."""

@@ -14,7 +14,8 @@ from keras_dataio.errors import DataError
 from keras_dataio.fields import Codebook, Field, Text
 from keras_dataio.like import Like, codebook_of
 from keras_dataio.sources.base import Reading, Selection, Source
-from keras_dataio.sources.csv import CsvOptions, CsvSource
+from keras_dataio.sources.csv import CsvSource
+from keras_dataio.sources.csv_file import CsvOptions
 from keras_dataio.sources.lines import LinesSource
 from keras_dataio.sources.memory import MemorySource, to_columns
 
@@ -73,7 +74,7 @@ def from_csv(
     delimiter: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
-    missing: Iterable[str] | None = None,
+    missing: Iterable[str | float] | str | float | None = None,
     total_row: bool | None = None,
     **options: Unpack[Options],
 ) -> DataAdapter:
@@ -86,17 +87,18 @@ def from_csv(
         delimiter: Inferred by default, among comma, semicolon, tab and bar.
         encoding: UTF-8 by default.
         decimal: The decimal mark, `"."` or `","`. Inferred by default.
-        missing: The exact spellings of a gap, beside an empty cell. By default `NA`, `n/a`,
-            `null`, `?` and the like.
+        missing: The spellings or numbers that mean a gap, beside an empty cell. By default `NA`,
+            `n/a`, `null`, `?` and the like.
         total_row: Whether a last row that starts with "Total" is dropped or is data. By default
             such a row raises.
         **options: As for `from_dict`.
     """
     recipe, like = _read_options("table", options)
     reading = _reading(recipe, like)
-    if missing is not None:
-        missing = [missing] if isinstance(missing, str) else list(map(str, missing))
-    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, missing, total_row))
+    if isinstance(missing, str) or not isinstance(missing, Iterable | None):
+        missing = [missing]
+    gaps = None if missing is None else list(map(str, missing))
+    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, gaps, total_row))
     csv = CsvOptions(
         **reading.get("options", {}) | {k: v for k, v in given.items() if v is not None}
     )

@@ -145,6 +145,29 @@ def test_what_cannot_work_is_refused():
         kd.AugmentedModel(type("Own", (keras.Model,), {"compute_loss": lambda *_: 0})())
 
 
+def test_what_would_spoil_labels_or_pixels_is_refused():
+    for container in (keras.Sequential, keras.layers.Pipeline):
+        with pytest.raises(ValueError, match="would get no labels"):
+            kd.AugmentedModel(network(), [container([keras.layers.MixUp()])])
+    with pytest.raises(ValueError, match="value_range"):
+        kd.AugmentedModel(network(), [keras.layers.Rescaling(1 / 255), kd.layers.RandAugment()])
+    per_pixel = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Conv2D(3, 1)])
+    model = compiled(kd.AugmentedModel(per_pixel, [kd.layers.RandomFlip()]), CROSSENTROPY)
+    with pytest.raises(ValueError, match="would not move with their image"):
+        model.fit(dataset(IMAGES.argmax(-1)), verbose=0)
+
+
+def test_a_new_wrapper_takes_saved_weights_and_backups(tmp_path):
+    first, second = (
+        compiled(kd.AugmentedModel(network(), [kd.layers.RandomFlip()]), CROSSENTROPY, "sgd")
+        for _ in range(2)
+    )
+    first.fit(dataset(), callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "b")], verbose=0)
+    first.save_weights(tmp_path / "model.weights.h5")
+    second.load_weights(tmp_path / "model.weights.h5")
+    np.testing.assert_equal(second.get_weights(), first.get_weights())
+
+
 def test_a_sparse_loss_works_when_no_label_is_soft():
     net = network()
     model = compiled(

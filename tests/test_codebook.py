@@ -1,6 +1,7 @@
 """Guarantee 4: the codebook belongs to the model."""
 
 import json
+import pickle
 from pathlib import Path
 
 import keras
@@ -115,6 +116,46 @@ def test_like_brings_the_reading_options(write):
     train = kd.from_csv(write("town:n\nKöln:1\nUlm:-1\nUlm:3\n".encode("cp1252")), **options)
     new = kd.from_csv(write("town:n\nKöln:-1\n".encode("cp1252")), like=train)
     assert new.to_arrow().to_pylist() == [{"town": "Köln", "n": None}]
+
+
+def test_a_row_of_gaps_keeps_its_place_in_predictions(write):
+    model = head(kd.from_csv(write("a,b,y\n1,,0\n,x,1\n,,\n3,y,1\n", "train.csv"), label="y"))
+    found = model.predict(kd.from_csv(write("a,b\n1,x\n,\n3,y\n")), verbose=0)
+    rows = kd.from_dict({"a": [1, None, 3], "b": ["x", None, "y"]})
+    np.testing.assert_allclose(found, model.predict(rows, verbose=0))
+
+
+@pytest.mark.parametrize("make", [sequential_model, lambda train: plain_model()])
+def test_a_model_inside_another_keeps_the_meaning_of_its_ids(train, write, make):
+    def around(data):
+        inputs = data.inputs()
+        return compiled(keras.Model(inputs, inner(inputs)), SPARSE)
+
+    inner = make(train)
+    inner.fit(train, verbose=0)
+    path = write(TRAIN.replace("blue", "red"))
+    own = kd.from_csv(path, label="kind")
+    for call in (around(own).fit, around(own).predict):
+        with pytest.raises(kd.DataError, match=r"encodes 'categorical' otherwise.*like="):
+            call(own, verbose=0)
+    found = around(kd.from_csv(path, like=inner)).predict(own, verbose=0)
+    np.testing.assert_allclose(found, inner.predict(own, verbose=0))
+
+
+def test_an_image_network_takes_new_labels_on_new_inputs():
+    images = np.zeros((2, 4, 4, 3), "uint8")
+    old, new = (kd.from_dict({"x": images, "y": list(y)}, label="y") for y in ("ab", "cd"))
+    base = keras.Sequential([old.inputs(), keras.layers.Flatten(), keras.layers.Dense(2)])
+    with pytest.raises(kd.DataError, match=r"'c' is not one of the classes.*already has"):
+        compiled(base, SPARSE).fit(new, verbose=0)
+    model = compiled(keras.Sequential([new.inputs(), base]), SPARSE)
+    model.fit(new, verbose=0)
+    assert kd.from_dict({"x": images}, like=model).class_names == ["c", "d"]
+
+
+def test_a_used_adapter_can_be_pickled(train):
+    expected = whole(train)
+    np.testing.assert_equal(whole(pickle.loads(pickle.dumps(train))), expected)
 
 
 def test_a_stored_codebook_of_format_1_opens(write):

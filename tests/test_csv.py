@@ -94,6 +94,20 @@ def test_a_columns_type_comes_from_all_its_rows(write, cells, expected):
     assert column(write("a,b\n" + "".join(f"{cell},x\n" for cell in cells))) == expected
 
 
+def test_a_row_of_bare_separators_is_data_if_every_column_has_gaps(write):
+    assert column(write("a,b\n1,\n,\n\n,x\n3,y\n,\n")) == [1, None, None, 3, None]
+    assert column(write("a,b\n1,\n,\n3,y\n,\n")) == [1, 3]
+    with pytest.raises(kd.DataError, match="line 6, column 'a': inf"):
+        whole(kd.from_csv(write("a,b\n1,\n,\n\n,x\ninf,y\n")))
+
+
+@pytest.mark.parametrize("missing", [-999, [-999], ["-999.0", "none"]])
+def test_a_gap_that_is_a_number_matches_by_value(write, missing):
+    path = write("a;b\n1,5;1\n-999,0;-999\n-999;3\n")
+    found = kd.from_csv(path, missing=missing).to_arrow().to_pydict()
+    assert found == {"a": [1.5, None, None], "b": [1, None, 3]}
+
+
 def test_a_last_row_that_may_be_a_total_is_not_guessed(write):
     path = write("a,b\nx,1\ny,2\nTotal,3\n")
     with pytest.raises(kd.DataError, match=r"'Total'.*total_row="):

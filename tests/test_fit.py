@@ -155,6 +155,16 @@ def test_class_weight_multiplies_the_weight_column_in_training_only(class_weight
     assert history.history["val_loss"][0] == pytest.approx(errors.mean())
 
 
+def test_class_weight_keys_that_may_be_ids_or_names():
+    columns = {"x": np.zeros((4, 1)), "y": [1, 1, 1, 2]}
+    data = kd.from_dict(columns, label="y", fields={"y": kd.Label(classes=[1, 2])})
+    model, _ = spied()
+    for weights in ({"2": 8}, {2: 8}, {1: 3, 2: 8}, {0: 3, 1: 8}):
+        assert model.fit(data, class_weight=weights, verbose=0).history["loss"] == [2]
+    with pytest.raises(ValueError, match="may be class ids or class names"):
+        model.fit(data, class_weight={1: 8}, verbose=0)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -166,7 +176,7 @@ def test_class_weight_multiplies_the_weight_column_in_training_only(class_weight
         ({"validation_steps": 2}, "validation_data"),
         ({"validation_split": 0.5, "validation_data": numbered(4)}, "not both"),
         ({"validation_data": (numbered(4), np.zeros(4))}, "one adapter alone"),
-        ({"class_weight": {"cat": 2.0}}, "no class id"),
+        ({"class_weight": {"cat": 2.0}}, "class ids or names"),
         ({"class_weight": {7: 2.0}}, "labels are"),
         ({"class_weight": [1.0, 2.0]}, "must map"),
     ],

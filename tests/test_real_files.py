@@ -28,7 +28,7 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_reads_as_pandas_reads_it_when_told_how(shared, name):
     path = shared / "csv" / f"{name}.csv"
-    expected = pd.read_csv(path, float_precision="round_trip", **TABLES[name]).dropna(how="all")
+    expected = pd.read_csv(path, **TABLES[name]).dropna(how="all")
     found = kd.from_csv(path).to_arrow().to_pydict()
     assert list(found) == [str(column) for column in expected]
     for values, (_, column) in zip(found.values(), expected.items(), strict=True):

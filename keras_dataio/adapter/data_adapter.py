@@ -76,6 +76,10 @@ class DataAdapter(keras.utils.PyDataset):
     def __iter__(self) -> Iterator[Batch]:
         return self.batches()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy encodes its rows anew."""
+        return {k: v for k, v in vars(self).items() if k != "_batcher"} | {"_encoders": {}}
+
     def __repr__(self) -> str:
         label = f", label {listed(self.recipe.labels)}" if self.recipe.labels else ""
         return f"<DataAdapter: {self.num_rows} rows of {self._source.name}{label}>"
@@ -96,12 +100,14 @@ class DataAdapter(keras.utils.PyDataset):
                 shares are equal, which leaves out fewer than `count` rows.
         """
         check_count("epoch", epoch, minimum=0)
-        plan = self.make_order(batch_size, shuffle=shuffle, training=shuffle, shard=shard)
+        plan = self.make_order(
+            self._batcher, batch_size, shuffle=shuffle, training=shuffle, shard=shard
+        )
         return self._batcher.batches(plan, epoch * plan.batches_per_pass, plan.batches_per_pass)
 
     def to_tf_dataset(self, batch_size: int | None = None, shuffle: bool = False) -> Any:
         """The same batches as a `tf.data.Dataset`. Each iteration over it is the next epoch."""
-        plan = self.make_order(batch_size, shuffle=shuffle, training=shuffle)
+        plan = self.make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle)
         batcher, steps, epochs = self._batcher, plan.batches_per_pass, itertools.count()
 
         def blocks() -> Iterator[Block]:
@@ -154,6 +160,13 @@ class DataAdapter(keras.utils.PyDataset):
         self._encoders[codebook] = Encoder(self._source, self.recipe, codebook, prepared)
         return codebook
 
+    @property
+    def known_codebook(self) -> Codebook | None:
+        """For the bridge: the codebook, if that takes no learning."""
+        if self.like is None and self._teacher is not None:
+            return self._teacher.known_codebook
+        return self.like or vars(self).get("codebook")
+
     def inputs(self) -> Any:
         """A model's inputs, in the structure of `x`. They carry the codebook into the model."""
         return make_inputs(self.codebook)
@@ -188,6 +201,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def make_order(
         self,
+        batcher: Batcher,
         batch_size: int | None,
         *,
         shuffle: bool,
@@ -196,7 +210,9 @@ class DataAdapter(keras.utils.PyDataset):
     ) -> order.Order:
         """For the bridge: which rows each batch of each pass holds."""
         return order.Order(
-            self.num_rows,
+            len(
+                batcher.encoder.source
+            ),  # Read with a model's codebook, a file may have other rows.
             self.batch_size if batch_size is None else batch_size,
             seed=self.recipe.seed,
             shuffle=shuffle,
@@ -208,7 +224,7 @@ class DataAdapter(keras.utils.PyDataset):
     def encoder(self, codebook: Codebook) -> Encoder:
         """For the bridge: these rows seen through `codebook`, which may be a model's."""
         if codebook not in self._encoders:
-            own = self.__dict__.get("codebook")
+            own = self.known_codebook
             self._encoders = {c: e for c, e in self._encoders.items() if c == own}
             self._encoders[codebook] = Encoder(self._source, self.recipe, codebook)
         return self._encoders[codebook]

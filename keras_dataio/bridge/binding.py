@@ -1,6 +1,8 @@
 """Which codebook is a model's, and how far its training has come."""
 
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -67,6 +69,38 @@ def agree(codebook: Codebook | None, data: DataAdapter) -> Codebook | None:
     return codebook or data.like
 
 
+@contextmanager
+def explained(codebook: Codebook | None, data: DataAdapter) -> Iterator[None]:
+    """Training data that suits no earlier codebook is more often new than wrong."""
+    try:
+        yield
+    except DataError as error:
+        if codebook is None or codebook == data.known_codebook:
+            raise
+        raise DataError(
+            f"{error} The data was read with the codebook that the model already has. For other "
+            "columns or labels, build a new model on this data's `inputs()`."
+        ) from None
+
+
+def check_inner_models(model: keras.Model, codebook: Codebook) -> None:
+    """A model inside this one must get its ids and columns as it learned them."""
+    given = [codebook.meaning(key) for key in codebook.inputs]
+    for layer in model._flatten_layers(include_self=False):
+        inner = (
+            _memories[layer].codebook if layer in _memories else getattr(layer, "codebook", None)
+        )
+        if not isinstance(inner, Codebook) or inner is codebook:
+            continue
+        for key in inner.inputs:
+            if inner.meaning(key) not in (None, *given):
+                raise DataError(
+                    f"{layer.name!r}, inside the model, has a codebook that encodes {key!r} "
+                    "otherwise, so the numbers would mean something else to it. Open the data "
+                    "`like=` the inner model, and build on that data's `inputs()`."
+                )
+
+
 def refuse_if_learned(data: DataAdapter, batcher: Batcher) -> None:
     """A model without a codebook takes only data that any codebook would encode the same way."""
     encoder = batcher.encoder
@@ -81,5 +115,6 @@ def refuse_if_learned(data: DataAdapter, batcher: Batcher) -> None:
         raise DataError(
             f"The model has no codebook, and {listed(dict.fromkeys(needy))} must be encoded and "
             "ordered as in training. Open the data with `like=` the training data or its saved "
-            "codebook. A model built on `train.inputs()` keeps its codebook when it is saved."
+            "codebook. A model built on `train.inputs()` keeps its codebook when it is saved, "
+            "but not when it is cloned."
         )

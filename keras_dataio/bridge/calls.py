@@ -33,11 +33,13 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
             raise ValueError(f"`shuffle` must be True or False. Received: {arguments['shuffle']!r}")
         if arguments["validation_split"]:
             train, validation = train.split(arguments["validation_split"])
-        codebook = binding.agree(codebook, train) or train.codebook
-        batcher = match_inputs(
-            model, train.encoder(codebook), with_targets=_wants_targets(model, train, codebook)
-        )
-        order = train.make_order(batch_size, shuffle=bool(arguments["shuffle"]), training=True)
+        with binding.explained(codebook, train):
+            codebook = binding.agree(codebook, train) or train.codebook
+            binding.check_inner_models(model, codebook)
+            with_targets = _wants_targets(model, train, codebook)
+            batcher = match_inputs(model, train.encoder(codebook), with_targets=with_targets)
+        shuffle = bool(arguments["shuffle"])
+        order = train.make_order(batcher, batch_size, shuffle=shuffle, training=True)
         checks.check_labels(model, batcher)
         batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order.num_rows)
         steps = arguments["steps_per_epoch"]
@@ -98,11 +100,12 @@ def _ordered_feed(
         raise DataError(f"{data!r} has no rows.")
     agreed = binding.agree(codebook, data)
     codebook = agreed or data.codebook
+    binding.check_inner_models(model, codebook)
     with_targets = scored and _wants_targets(model, data, codebook)
     batcher = match_inputs(model, data.encoder(codebook), with_targets=with_targets)
     if agreed is None:
         binding.refuse_if_learned(data, batcher)
-    order = data.make_order(batch_size, shuffle=False, training=False)
+    order = data.make_order(batcher, batch_size, shuffle=False, training=False)
     if steps is not None:
         check_count("steps", steps)
         if steps > order.batches_per_pass:

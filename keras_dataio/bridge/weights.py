@@ -38,7 +38,7 @@ def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
     present = np.unique(
         np.concatenate(batcher.encoder.survey(key, lambda y, _: np.unique(_class_ids(y))))
     )
-    by_id = {_class_id(key, names): float(weight) for key, weight in class_weight.items()}
+    by_id = dict(zip(_ids_of(list(class_weight), names), class_weight.values(), strict=True))
     if (present != present.round()).any() or (
         by_id and not any(i in by_id for i in present.tolist())
     ):
@@ -54,14 +54,29 @@ def _class_ids(y: Any) -> np.ndarray:
     return y.reshape(-1) if y.ndim == 1 or y.shape[1] == 1 else y.argmax(axis=1)
 
 
-def _class_id(key: Any, names: list[str] | None) -> int:
-    if names and key in names:
-        return names.index(key)
-    is_id = str(key).lstrip("-").isdecimal() or isinstance(key, bool | float | np.floating)
-    if is_id and (not names or 0 <= int(key) < len(names)):
-        return int(key)
+def _ids_of(keys: list[Any], names: list[str] | None) -> list[int]:
+    """The class ids that the keys of `class_weight` stand for, as names or else as ids."""
+    numbers = [int(key) if _is_whole(key) else None for key in keys]
+    spelled = [str(key if n is None else n) for key, n in zip(keys, numbers, strict=True)]
+    as_ids = [n for n in numbers if n is not None and (not names or 0 <= n < len(names))]
+    as_names = [names.index(name) for name in spelled if name in names] if names else []
+    if len(as_names) == len(keys):
+        if len(as_ids) == len(keys) and as_ids != as_names and not isinstance(keys[0], str):
+            raise ValueError(
+                f"The keys of `class_weight`, {listed(keys)}, may be class ids or class names. "
+                f"Give them as names, which are the strings {listed(names or ())}."
+            )
+        return as_names
+    if len(as_ids) == len(keys):
+        return as_ids
     known = f" The classes are {listed(names)}." if names else ""
-    raise ValueError(f"`class_weight` has the key {key!r}, which is no class id or name.{known}")
+    raise ValueError(f"`class_weight` needs class ids or names, not {listed(keys)}.{known}")
+
+
+def _is_whole(key: Any) -> bool:
+    if isinstance(key, str):
+        return key.removeprefix("-").isdecimal() and str(int(key)) == key
+    return float(key).is_integer()
 
 
 def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh | None:

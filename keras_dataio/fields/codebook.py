@@ -105,6 +105,16 @@ class Codebook:
         """What the columns of the packed matrix `key` hold, in order."""
         return [column + suffix for column, suffix in self.inputs[key].parts]
 
+    def meaning(self, key: str) -> object:
+        """What a network trained on the input `key` relies on: its ids, or its columns' order."""
+        slot = self.inputs[key]
+        tables = [
+            field.names if isinstance(field, Categorical) else field.tokens
+            for field in (self.fields[column] for column in slot.columns)
+            if isinstance(field, Categorical | Text)
+        ]
+        return (slot.parts, tables) if len(slot.parts) > 1 else tables or None
+
     @functools.cached_property
     def json(self) -> str:
         """The stored form. Reading it runs no code."""

@@ -97,7 +97,10 @@ class Preprocessor(keras.layers.Layer):
         }
         self.built = True
 
-    def call(self, inputs: Tensor | dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+    def call(
+        self, inputs: Tensor | dict[str, Tensor], training: bool = False
+    ) -> Tensor | dict[str, Tensor]:
+        """`Sequential` passes `training` to every layer when it is nested in another model."""
         slots = self.codebook.inputs
         if not isinstance(inputs, dict) and len(slots) == 1:
             inputs = dict.fromkeys(slots, inputs)

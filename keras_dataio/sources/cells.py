@@ -1,5 +1,6 @@
 """From cells of text to typed columns. A column's type is decided by all of its rows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -89,6 +90,8 @@ def type_columns(
         numbers = to_numbers(pc.replace_substring(digits, ",", "."))
         if numbers is not None:
             columns[name] = numbers
+    if missing:
+        columns = {name: _without_numbers(column, missing) for name, column in columns.items()}
     return Typed(columns, {n: gaps[n] for n, c in columns.items() if c.type == TEXT}, mark)
 
 
@@ -151,6 +154,14 @@ def _without(cells: pa.ChunkedArray, spellings: Sequence[str]) -> pa.ChunkedArra
         return cells
     is_gap = pc.is_in(cells, pa.array(["", *spellings], cells.type))
     return pc.if_else(is_gap, pa.scalar(None, cells.type), cells)
+
+
+def _without_numbers(column: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """A gap that is a number, such as -999, is one however it is spelled."""
+    numbers = [float(gap) for gap in missing if re.fullmatch(r"[+-]?\d+(\.\d*)?", gap)]
+    if not numbers or column.type not in (pa.int64(), pa.float64()):
+        return column
+    return pc.if_else(np.isin(column.to_numpy(zero_copy_only=False), numbers), None, column)
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
