@@ -20,12 +20,9 @@ from keras_dataio.threads import thread_count
 
 def measure(name, job, repeats):
     contests = interfaces.contests(job)
-    seconds = {
-        run: []
-        for contest in contests.values()
-        for run in (contest.ours, *contest.peers.values(), contest.no_input)
-        if run
-    }
+    seconds = {contest.ours: [] for contest in contests.values()}
+    for contest in contests.values():
+        seconds |= {run: [] for run in (*contest.peers.values(), contest.no_input) if run}
     for _ in range(1 + repeats):  # Taking turns spreads the machine's noise over all.
         for run, times in seconds.items():
             start = time.perf_counter()

@@ -71,7 +71,10 @@ def contests(job: Job) -> dict[str, Contest]:
     }
     size = job.batch_size
     return {
-        "`batches`": Contest(lambda: loop(job.ours().batches(size, shuffle=True)), peers),
+        # The same run twice. The first follows the peers, so the memory that it takes is new to
+        # the process, and on some virtual machines that costs as much as the work.
+        "`batches`, new memory": Contest(lambda: loop(job.ours().batches(size, True)), peers),
+        "`batches`": Contest(lambda: loop(job.ours().batches(size, True)), peers),
         "`to_tf_dataset`": Contest(lambda: drain(job.ours().to_tf_dataset(size, True)), peers),
         "`fit`": fit_contest(job, 1),
         "`fit`, 64 steps a call": fit_contest(job, 64),

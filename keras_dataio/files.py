@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError
@@ -19,6 +19,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 GZIP_MAGIC = b"\x1f\x8b"
+_SCAN_BYTES = 1 << 20
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -77,23 +78,29 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
 def _is_utf8(data: bytes) -> bool:
     """Unlike `decode`, it copies nothing and releases the GIL."""
     try:
-        _as_one_string(data).validate(full=True)
+        _as_strings(data, np.array([0, len(data)])).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True
 
 
-def _as_one_string(data: bytes) -> pa.Array:
-    bounds = pa.array([0, len(data)], pa.int64()).buffers()[1]
-    return pa.Array.from_buffers(TEXT, 1, [None, bounds, pa.py_buffer(data)])
+def _as_strings(data: bytes, bounds: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(TEXT, len(bounds) - 1, buffers)
 
 
 def read_lines(path: Path, encoding: str | None) -> pa.Array:
-    """The lines of a file. They end at LF or CRLF only, and a blank one keeps its place."""
+    """The lines of a file, each with its LF, as a view of the text.
+
+    They end at LF or CRLF only, and a blank one keeps its place.
+    """
     data = read_utf8(path, encoding)
     if b"\r" in data:
         if b"\n" not in data and b"\r" in data[:-1]:
             raise DataError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         data = data.replace(b"\r\n", b"\n")
-    lines = pc.split_pattern(_as_one_string(data), "\n").values
-    return lines if lines[-1].as_py() else lines[:-1]
+    text = np.frombuffer(data, np.uint8)
+    starts = range(0, len(text), _SCAN_BYTES)
+    ends = [np.flatnonzero(text[at : at + _SCAN_BYTES] == ord("\n")) + (at + 1) for at in starts]
+    last = [] if data[-1:] in (b"", b"\n") else [[len(data)]]
+    return _as_strings(data, np.concatenate([[0], *ends, *last]))

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError
-from keras_dataio.sources.base import Reading, Source, find_part
+from keras_dataio.sources.base import Reading, Rows, Source, find_part
 from keras_dataio.sources.cells import clean, to_numbers
 from keras_dataio.sources.memory import MemorySource
 from keras_dataio.threads import parallel_map
@@ -34,7 +35,10 @@ class LinesSource(MemorySource):
         for name, part in parts.items():
             lines = pa.chunked_array([lines for _, lines in part], TEXT)
             numbers = None if name in like.get("text", {}) else _numbers(lines)
-            columns[name] = lines.combine_chunks() if numbers is None else numbers
+            if numbers is not None:
+                columns[name] = numbers
+            else:  # Combining copies even a single chunk.
+                columns[name] = lines.chunk(0) if len(part) == 1 else lines.combine_chunks()
         super().__init__(columns, files.describe([path for p in parts.values() for path, _ in p]))
 
     @classmethod
@@ -46,6 +50,12 @@ class LinesSource(MemorySource):
 
         read_parts = parallel_map(read, parts.values())
         return cls(dict(zip(map(str, parts), read_parts, strict=True)), encoding, like)
+
+    def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
+        return {
+            name: pc.ascii_rtrim(column, "\n") if column.type == TEXT else column
+            for name, column in super().read(rows, columns).items()
+        }
 
     @property
     def reading(self) -> Reading:
