@@ -97,6 +97,13 @@ def first_uncastable(column: pa.Array, kind: pa.DataType) -> int:
     return low
 
 
+def text_bytes(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Views of a column of strings: string i is `characters[bounds[i] : bounds[i + 1]]`."""
+    _, offsets, data = text.buffers()
+    bounds: np.ndarray = np.frombuffer(offsets, np.int64 if text.type == TEXT else np.int32)
+    return np.frombuffer(data or b"", np.uint8), bounds[text.offset :][: len(text) + 1]
+
+
 def list_lengths(column: pa.Array) -> np.ndarray:
     """The length of each list, and 0 for a null."""
     return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)

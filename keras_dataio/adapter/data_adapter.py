@@ -209,10 +209,9 @@ class DataAdapter(keras.utils.PyDataset):
         shard: tuple[int, int] | None = None,
     ) -> order.Order:
         """For the bridge: which rows each batch of each pass holds."""
+        # Not `num_rows`: read with a model's codebook, a file may have other rows.
         return order.Order(
-            len(
-                batcher.encoder.source
-            ),  # Read with a model's codebook, a file may have other rows.
+            len(batcher.encoder.source),
             self.batch_size if batch_size is None else batch_size,
             seed=self.recipe.seed,
             shuffle=shuffle,

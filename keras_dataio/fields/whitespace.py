@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio.arrays import TEXT
+from keras_dataio.arrays import TEXT, text_bytes
 
 # The whitespace that the ASCII kernels miss, in UTF-8, by length. None lies above U+3000.
 _OTHERS = [c.encode() for c in map(chr, range(0x1C, 0x3001)) if c.isspace() and c != " "]
@@ -25,9 +25,8 @@ def _with_plain_spaces(text: pa.Array) -> pa.Array:
     """Overwrites each byte of any other whitespace with a space, in a copy."""
     if not len(text):
         return text
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
-    raw = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    characters, bounds = text_bytes(text)
+    raw = characters[bounds[0] : bounds[-1]]
     # The first bytes of `_OTHERS`. Subtraction wraps, so each comparison tests a range.
     starts = np.flatnonzero((raw - 0x1C < 4) | (raw == 0xC2) | (raw - 0xE1 < 3))
     code, places = np.zeros(len(starts), np.int32), []

@@ -91,6 +91,18 @@ def per_image(values: Tensor, like: Tensor) -> Tensor:
     return ops.reshape(values, (-1,) + (1,) * (len(like.shape) - 1))
 
 
+def uniform_index(draws: Tensor, count: Tensor) -> Tensor:
+    """Turns uniform draws from [0, 1) into integers from 0 to `count` - 1."""
+    return ops.minimum(ops.cast(draws * ops.cast(count, "float32"), "int32"), count - 1)
+
+
+def take_pixels(images: Tensor, indices: Tensor, height: Tensor, width: Tensor) -> Tensor:
+    """New images of that size, from `indices` into all of the batch's pixels laid end to end."""
+    channels = tuple(images.shape[3:])
+    pixels = ops.take(ops.reshape(images, (-1, *channels)), ops.reshape(indices, (-1,)), axis=0)
+    return ops.reshape(pixels, (-1, height, width, *channels))
+
+
 def image_size(images: Tensor) -> tuple[Any, Any]:
     """The height and width of a channels-last batch; tensors where unknown at trace time."""
     if len(images.shape) != 4:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from keras_dataio.layers.base import Tensor
+from keras_dataio.layers.base import Tensor, uniform_index
 
 
 class Branch(NamedTuple):
@@ -17,11 +17,6 @@ class Branch(NamedTuple):
     function: Callable[..., Tensor]
     arguments: tuple[Tensor, ...] = ()
     options: int = 1
-
-
-def uniform_index(draws: Tensor, count: Tensor) -> Tensor:
-    """Turns uniform draws from [0, 1) into integers from 0 to `count` - 1."""
-    return ops.minimum(ops.cast(draws * ops.cast(count, "float32"), "int32"), count - 1)
 
 
 class Choice:

@@ -12,6 +12,8 @@ from keras_dataio.layers.base import (
     Tensor,
     image_size,
     spatial_keys,
+    take_pixels,
+    uniform_index,
 )
 
 
@@ -22,9 +24,7 @@ def crop(images: Tensor, top: Tensor, left: Tensor, height: int, width: int) -> 
     rows = first_row[:, None] + ops.arange(height, dtype="int32")
     columns = left[:, None] + ops.arange(width, dtype="int32")
     indices = rows[:, :, None] * full_width + columns[:, None, :]
-    channels = tuple(images.shape[3:])
-    pixels = ops.take(ops.reshape(images, (-1, *channels)), ops.reshape(indices, (-1,)), axis=0)
-    return ops.reshape(pixels, (-1, height, width, *channels))
+    return take_pixels(images, indices, height, width)
 
 
 @keras.saving.register_keras_serializable("keras_dataio")
@@ -55,7 +55,7 @@ class RandomCrop(AugmentationLayer):
     def augment(self, sample: Sample) -> Sample:
         draws = self.uniform(sample[IMAGES], 2)
         top, left = (
-            ops.minimum(ops.cast(draws[:, axis] * ops.cast(slack + 1, "float32"), "int32"), slack)
+            uniform_index(draws[:, axis], slack + 1)
             for axis, slack in enumerate(self._slack(sample[IMAGES]))
         )
         for key in spatial_keys(sample):

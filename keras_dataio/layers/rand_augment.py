@@ -8,8 +8,16 @@ import keras
 from keras import ops
 
 from keras_dataio.layers import color, warp
-from keras_dataio.layers.base import IMAGES, MASKS, AugmentationLayer, Sample, Tensor, image_size
-from keras_dataio.layers.choice import Branch, Choice, uniform_index
+from keras_dataio.layers.base import (
+    IMAGES,
+    MASKS,
+    AugmentationLayer,
+    Sample,
+    Tensor,
+    image_size,
+    uniform_index,
+)
+from keras_dataio.layers.choice import Branch, Choice
 
 _OPTIONS = 17
 _WARPS = 5  # The first options, which share one branch.

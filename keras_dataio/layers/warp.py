@@ -9,7 +9,7 @@ import math
 
 from keras import ops
 
-from keras_dataio.layers.base import Tensor
+from keras_dataio.layers.base import Tensor, take_pixels
 
 
 def rotation(degrees: Tensor, height: Tensor, width: Tensor) -> Tensor:
@@ -43,7 +43,6 @@ def translation_y(pixels: Tensor) -> Tensor:
 def warp(images: Tensor, transforms: Tensor, fill: int) -> Tensor:
     """Samples each image or mask at the nearest pixel, and `fill` outside it. Keeps the dtype."""
     count, height, width = ops.shape(images)[:3]
-    channels = tuple(images.shape[3:])
     a, b, c, d, e, f = (transforms[:, entry, None, None] for entry in range(6))
     x = ops.cast(ops.arange(width, dtype="int32"), "float32")[None, None, :]
     y = ops.cast(ops.arange(height, dtype="int32"), "float32")[None, :, None]
@@ -54,11 +53,9 @@ def warp(images: Tensor, transforms: Tensor, fill: int) -> Tensor:
 
     first_row = ops.arange(count, dtype="int32")[:, None, None] * height
     indices = ops.where(inside, (first_row + rows) * width + columns, 0)
-    pixels = ops.take(ops.reshape(images, (-1, *channels)), ops.reshape(indices, (-1,)), axis=0)
-    pixels = ops.reshape(pixels, (-1, height, width, *channels))
-    return ops.where(
-        inside[..., None] if channels else inside, pixels, ops.cast(fill, images.dtype)
-    )
+    pixels = take_pixels(images, indices, height, width)
+    inside = inside[..., None] if len(images.shape) == 4 else inside
+    return ops.where(inside, pixels, ops.cast(fill, images.dtype))
 
 
 def _identity_with(entry: int, values: Tensor) -> Tensor:

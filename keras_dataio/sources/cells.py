@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio.arrays import TEXT
+from keras_dataio.arrays import TEXT, text_bytes
 from keras_dataio.errors import DataError, shown
 from keras_dataio.sources.amounts import plain_spelling
 from keras_dataio.spelling import GAP_MARKERS, GROUPING, LONG_INTEGER, MAX_DIGITS, NUMBER
@@ -198,12 +198,9 @@ def to_numbers(cells: pa.ChunkedArray) -> pa.Array | None:
 
 def _has_leading_zero(cells: pa.Array) -> bool:
     """Finds `007` and `0x1F`, which Arrow's cast accepts. A regex here doubles the time to open."""
-    _, offsets, data = cells.buffers()
-    width = np.int64 if cells.type == TEXT else np.int32
-    bounds: np.ndarray = np.frombuffer(offsets, width)[cells.offset :][: len(cells) + 1]
+    characters, bounds = text_bytes(cells)
     starts = bounds[:-1][np.diff(bounds) > 1]
     if not len(starts):
         return False
-    characters = np.frombuffer(data, np.uint8)
     second = characters.take(starts[characters.take(starts) == ord("0")] + 1)
     return bool(((second != ord(".")) & (second | 0x20 != ord("e"))).any())

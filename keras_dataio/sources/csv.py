@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.csv
 
 from keras_dataio import files
 from keras_dataio.errors import DataError, listed
