@@ -1,4 +1,4 @@
-"""Train Keras models straight from CSV, dicts, TFRecords and aligned text, on any backend."""
+"""Train Keras models straight from tables, dicts, TFRecords and aligned text, on any backend."""
 
 from keras_dataio import backend  # noqa: F401  # First, to explain a missing backend.
 
@@ -7,11 +7,18 @@ from keras_dataio import layers
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented_model import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
-from keras_dataio.constructors import from_aligned_text, from_csv, from_dict, from_tfrecords
+from keras_dataio.constructors import (
+    from_aligned_text,
+    from_csv,
+    from_dict,
+    from_parquet,
+    from_tfrecords,
+)
 from keras_dataio.errors import DataError
 from keras_dataio.fields import (
     Categorical,
     Codebook,
+    Date,
     Image,
     Label,
     Numeric,
@@ -26,6 +33,7 @@ __all__ = [
     "Codebook",
     "DataAdapter",
     "DataError",
+    "Date",
     "Image",
     "Label",
     "Numeric",
@@ -35,6 +43,7 @@ __all__ = [
     "from_aligned_text",
     "from_csv",
     "from_dict",
+    "from_parquet",
     "from_tfrecords",
     "layers",
 ]

@@ -16,6 +16,11 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
+def is_date(kind: pa.DataType) -> bool:
+    """A date, a time of day, or both."""
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
+
+
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
@@ -57,6 +62,16 @@ def to_numpy(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
     if values.dtype.kind == "f" and (nans := np.isnan(values)).any():
         gaps = _either(gaps, nans)
     return values, gaps
+
+
+def rows_with_gaps(column: pa.Array) -> np.ndarray:
+    """Which rows are null or hold a missing number."""
+    if None in row_shape(column.type) or not is_number(element_type(column.type)):
+        return to_mask(column.is_null())
+    _, gaps = to_numpy(column)
+    if gaps is None:
+        return np.zeros(len(column), bool)
+    return np.asarray(gaps.reshape(len(column), -1).any(axis=1))
 
 
 def to_raw(column: pa.Array) -> np.ndarray:
@@ -102,6 +117,14 @@ def text_bytes(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = text.buffers()
     bounds: np.ndarray = np.frombuffer(offsets, np.int64 if text.type == TEXT else np.int32)
     return np.frombuffer(data or b"", np.uint8), bounds[text.offset :][: len(text) + 1]
+
+
+def scramble(numbers: np.ndarray, key: int = 0) -> np.ndarray:
+    """For each uint64 n, the n-th output of the generator SplitMix64 from the state `key`."""
+    bits: np.ndarray = np.uint64(key) + numbers * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
 
 
 def list_lengths(column: pa.Array) -> np.ndarray:

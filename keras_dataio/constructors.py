@@ -1,70 +1,37 @@
 """The `from_*` functions. Each opens a source and hands it to `DataAdapter`."""
 
 import dataclasses
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
 
-import numpy as np
-
-from keras_dataio import arrays, files
-from keras_dataio.adapter import DataAdapter, Recipe, scan
-from keras_dataio.adapter.recipe import Origin
-from keras_dataio.errors import DataError
-from keras_dataio.fields import Codebook, Field, Text
-from keras_dataio.like import Like, codebook_of
-from keras_dataio.sources.base import Reading, Selection, Source
-from keras_dataio.sources.csv import CsvSource
-from keras_dataio.sources.csv_file import CsvOptions
+from keras_dataio import files
+from keras_dataio.adapter import DataAdapter, Recipe, screening
+from keras_dataio.adapter.recipe import resolve
+from keras_dataio.errors import DataError, no_such_column
+from keras_dataio.fields import Codebook
+from keras_dataio.options import Options, asked_of_text, find_like, make_recipe, mentioned
+from keras_dataio.sources.base import Source
+from keras_dataio.sources.csv import CsvHeads, CsvRequest, CsvSource
+from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.derived import Grouped
 from keras_dataio.sources.lines import LinesSource
-from keras_dataio.sources.memory import MemorySource, to_columns
+from keras_dataio.sources.memory import from_memory
 
-Names = str | int | Sequence[str | int]
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every constructor takes.
-
-    Attributes:
-        label: The column to predict, or several.
-        weight: A column of sample weights.
-        columns: The inputs to keep, in this order. By default all other columns.
-        exclude: Columns that are not inputs.
-        fields: A field for some columns, in place of the inferred one.
-        like: An adapter, a model, a codebook or a saved file, whose codebook, label and reading
-            options to use.
-        pack: Whether scalar columns share the matrices `"numeric"` and `"categorical"`. True by
-            default for CSV files and frames.
-        batch_size: Used where a call gives none. 32 by default.
-        seed: Fixes splits, orders and random crops. 0 by default.
-        drop_remainder: Whether training passes leave out the rows of a last short batch.
-    """
-
-    label: Names | None
-    weight: str | int | None
-    columns: Names | None
-    exclude: Names | None
-    fields: Mapping[Any, Field] | None
-    like: Like | None
-    pack: bool | None
-    batch_size: int
-    seed: int
-    drop_remainder: bool
+Gaps = Iterable[str | float] | str | float
 
 
 def from_dict(data: Any, **options: Unpack[Options]) -> DataAdapter:
     """Rows from a dict of arrays or lists, a pandas or polars frame, or an Arrow table.
 
     Args:
-        data: Columns of equal length. Arrays may have any number of axes, and are not copied.
-        **options: `label`, `weight`, `columns`, `exclude`, `fields`, `like`, `pack`,
-            `batch_size`, `seed` and `drop_remainder`.
+        data: Columns of equal length. Arrays may have any number of axes, and are not copied. A
+            nested dict gives columns named by their path, as in `"user/age"`.
+        **options: `label`, `weight`, `columns`, `exclude`, `index`, `fields`, `groups`, `crosses`,
+            `like`, `pack`, `skip_bad_rows`, `batch_size`, `seed` and `drop_remainder`.
     """
-    is_dict = isinstance(data, Mapping)
-    recipe, like = _read_options("arrays" if is_dict else "table", options)
-    return _assemble(
-        MemorySource(to_columns(data), "the dict" if is_dict else "the table"), recipe, like
-    )
+    like, source = find_like(options), from_memory(data)
+    origin: Any = "arrays" if isinstance(data, Mapping) else "table"
+    return _assemble(source, make_recipe(origin, options, list(source.schema)), like)
 
 
 def from_csv(
@@ -73,9 +40,14 @@ def from_csv(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
-    decimal: str | None = None,
-    missing: Iterable[str | float] | str | float | None = None,
+    quotes: bool | None = None,
+    title_rows: int | None = None,
+    footer_rows: int | None = None,
     total_row: bool | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    missing: Gaps | Mapping[Any, Gaps] | None = None,
+    in_memory: bool | None = None,
     **options: Unpack[Options],
 ) -> DataAdapter:
     """Rows from CSV files, plain or gzipped. A column's type is decided by all of its rows.
@@ -86,27 +58,78 @@ def from_csv(
             columns are named "0", "1", ...
         delimiter: Inferred by default, among comma, semicolon, tab and bar.
         encoding: UTF-8 by default.
-        decimal: The decimal mark, `"."` or `","`. Inferred by default.
-        missing: The spellings or numbers that mean a gap, beside an empty cell. By default `NA`,
-            `n/a`, `null`, `?` and the like.
-        total_row: Whether a last row that starts with "Total" is dropped or is data. By default
+        quotes: False reads `"` as plain text.
+        title_rows: The lines above the table, blank ones included. Inferred by default.
+        footer_rows: The rows below the table, blank ones not counted. Inferred by default.
+        total_row: Whether a last row that looks like a total is dropped or is data. By default
             such a row raises.
+        decimal: The decimal mark, `"."` or `","`. Inferred by default.
+        dayfirst: Whether `01/02/2020` is in February. Inferred by default.
+        missing: The spellings or numbers that mean a gap, beside an empty cell, or a dict of them
+            by column. By default `NA`, `n/a`, `null`, `?` and the like.
+        in_memory: Whether the typed rows stay in memory or go to the cache folder, from where they
+            are read as needed. By default only large tables go there.
         **options: As for `from_dict`.
     """
-    recipe, like = _read_options("table", options)
-    reading = _reading(recipe, like)
-    if isinstance(missing, str) or not isinstance(missing, Iterable | None):
-        missing = [missing]
-    gaps = None if missing is None else list(map(str, missing))
-    given = dataclasses.asdict(CsvOptions(header, delimiter, encoding, decimal, gaps, total_row))
-    csv = CsvOptions(
-        **reading.get("options", {}) | {k: v for k, v in given.items() if v is not None}
+    like = find_like(options)
+    trained = like.reading if like else {}
+    given = CsvOptions(
+        header=header,
+        delimiter=delimiter,
+        encoding=encoding,
+        quotes=quotes,
+        title_rows=title_rows,
+        footer_rows=footer_rows,
+        total_row=total_row,
+        decimal=decimal,
+        dayfirst=dayfirst,
+        skip_bad_rows=options.get("skip_bad_rows"),
     )
-    texts = [(path, files.read_utf8(path, csv.encoding)) for path in files.expand(paths)]
-    names = [name for name, _ in recipe.mentions()]
-    return _assemble(
-        CsvSource(texts, csv, names, reading, like.labels if like else ()), recipe, like
+    request = CsvRequest(
+        texts=[files.TextFile(path) for path in files.expand(paths)],
+        options=given.over(trained.get("options", {})),
+        in_memory=in_memory,
+        known=mentioned(options),
+        asked={},
+        like=trained,
+        labels=like.label_columns if like else (),
     )
+    heads = CsvHeads(request)
+    recipe = make_recipe("table", options, heads.columns)
+    recipe.check([*heads.names[0].all, *recipe.groups], heads.name)  # Before a long read.
+    request = dataclasses.replace(
+        request,
+        options=CsvOptions(missing=_gaps(missing, heads)).over(dataclasses.asdict(request.options)),
+        asked=asked_of_text(recipe, heads.names[0].all),
+    )
+    return _assemble(CsvSource(request, heads), recipe, like)
+
+
+def _gaps(missing: Any, heads: CsvHeads) -> Any:
+    if not isinstance(missing, Mapping):
+        is_one = isinstance(missing, str) or not isinstance(missing, Iterable)
+        return None if missing is None else list(map(str, [missing] if is_one else missing))
+    by_name = {name: gaps for key, gaps in missing.items() for name in resolve(key, heads.columns)}
+    for name in set(by_name) - set(heads.names[0].all):
+        raise no_such_column(name, heads.columns, heads.name, "named in `missing=`")
+    return {name: _gaps(gaps, heads) for name, gaps in by_name.items()}
+
+
+def from_parquet(
+    paths: files.Paths, *, in_memory: bool | None = None, **options: Unpack[Options]
+) -> DataAdapter:
+    """Rows from Parquet files, with their own types, missing values and categories.
+
+    Args:
+        paths: A path, a pattern, a list of them, or a folder. Its `column=value` subfolders give
+            columns too.
+        in_memory: As for `from_csv`.
+        **options: As for `from_dict`.
+    """
+    from keras_dataio.sources.parquet import ParquetSource  # Slow to import.
+
+    like, source = find_like(options), ParquetSource(paths, in_memory)
+    return _assemble(source, make_recipe("table", options, list(source.schema)), like)
 
 
 def from_tfrecords(paths: files.Paths, **options: Unpack[Options]) -> DataAdapter:
@@ -120,8 +143,8 @@ def from_tfrecords(paths: files.Paths, **options: Unpack[Options]) -> DataAdapte
     """
     from keras_dataio.sources.tfrecord import TFRecordSource  # Numba is slow to import.
 
-    recipe, like = _read_options("records", options)
-    return _assemble(TFRecordSource(files.expand(paths)), recipe, like)
+    like, source = find_like(options), TFRecordSource(files.expand(paths))
+    return _assemble(source, make_recipe("records", options, list(source.schema)), like)
 
 
 def from_aligned_text(
@@ -141,71 +164,25 @@ def from_aligned_text(
         raise TypeError(
             f"Name each part, as in {{'src': 'train.en', 'tgt': 'train.de'}}. Received: {parts!r}"
         )
-    recipe, like = _read_options("lines", options)
-    reading = _reading(recipe, like)
-    encoding = encoding or reading.get("options", {}).get("encoding")
+    like, names = find_like(options), list(map(str, parts))
+    recipe = make_recipe("lines", options, names)
+    trained = like.reading if like else {}
+    encoding = encoding or trained.get("options", {}).get("encoding")
+    reading = {"text": asked_of_text(recipe, names)["text"] | trained.get("text", {})}
     return _assemble(LinesSource.open(parts, encoding, reading), recipe, like)
-
-
-def _read_options(origin: Origin, options: Options) -> tuple[Recipe, Codebook | None]:
-    if unknown := set(options) - set(Options.__annotations__):
-        raise TypeError(
-            f"Unknown keyword {sorted(unknown)[0]!r}. The shared ones are "
-            f"{', '.join(Options.__annotations__)}."
-        )
-    weight, columns, like = options.get("weight"), options.get("columns"), options.get("like")
-    recipe = Recipe(
-        origin,
-        labels=_names(options.get("label")),
-        weight=None if weight is None else str(weight),
-        columns=None if columns is None else _names(columns),
-        exclude=_names(options.get("exclude")),
-        fields={str(name): field for name, field in (options.get("fields") or {}).items()},
-        pack=options.get("pack"),
-        batch_size=options.get("batch_size", Recipe.batch_size),
-        seed=options.get("seed", Recipe.seed),
-        drop_remainder=options.get("drop_remainder", Recipe.drop_remainder),
-    )
-    return recipe, None if like is None else codebook_of(like)
-
-
-def _names(names: Names | None) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names)))
-
-
-def _reading(recipe: Recipe, like: Codebook | None) -> Reading:
-    """How to read untyped text: as in training, and never as numbers where `Text` is asked for."""
-    reading = like.reading if like else {}
-    text: Reading = {name: [] for name, field in recipe.fields.items() if isinstance(field, Text)}
-    return {**reading, "text": text | reading.get("text", {})}
 
 
 def _assemble(source: Source, recipe: Recipe, like: Codebook | None) -> DataAdapter:
     if not len(source):
-        raise DataError(f"{source.name} has no rows.")
-    recipe.check(source)
+        skipped = f" {source.skipped} bad ones were skipped." if source.skipped else ""
+        raise DataError(f"{source.name} has no rows.{skipped}")
+    if like:
+        recipe = dataclasses.replace(recipe, groups=like.groups_in(source.schema) | recipe.groups)
+    source = Grouped(source, recipe.groups) if recipe.groups else source
+    recipe.check(source.schema, source.name)
     if like and not recipe.labels and all(label in source.schema for label in like.labels):
         recipe = dataclasses.replace(recipe, labels=like.labels)
-    data = DataAdapter(_discard_overflow(source, recipe), recipe, like)
+    data = DataAdapter(screening.screened(source, recipe, like), recipe, like)
     if like:
         data.encoder(like)  # Refuses options that contradict it.
     return data
-
-
-def _discard_overflow(source: Source, recipe: Recipe) -> Source:
-    fits = np.ones(len(source), bool)
-    for name, field in recipe.fields.items():
-        if isinstance(field, Text) and field.overflow == "discard":
-            for rows in scan.chunks(source, [name]):
-                with scan.located(source, name, rows):
-                    tokens = field.split(source.read(rows, [name])[name])
-                fits[rows] &= arrays.list_lengths(tokens) <= (field.max_length or 0)
-    if fits.all():
-        return source
-    warnings.warn(
-        f"{source.name}: discarded {np.sum(~fits)} of {len(source)} rows longer than `max_length`.",
-        stacklevel=4,
-    )
-    return Selection(source, np.flatnonzero(fits))

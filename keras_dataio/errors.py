@@ -1,6 +1,8 @@
 """Errors about users' data, and the phrases that their messages share."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
 
 
@@ -14,6 +16,14 @@ class BadValue(Exception):
     def __init__(self, position: int, problem: str) -> None:
         super().__init__(problem)
         self.position = int(position)
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith((__package__, "functools")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def shown(value: object, limit: int = 60) -> str:
@@ -37,6 +47,8 @@ def no_such_column(name: str, names: Iterable[str], where: str, role: str) -> Da
     hint = f" Did you mean {shown(folded[nearest[0]])}?" if nearest else ""
     if names == [str(position) for position in range(len(names))]:
         hint = " If the first row holds the names, pass `header=True`."
+    elif name.isdecimal():
+        hint += " If the first row is data, pass `header=False`."
     return DataError(
         f"{where} has no column {shown(name)} ({role}).{hint} Its columns are {listed(names)}."
     )

@@ -1,13 +1,17 @@
 """Paths, patterns, gzip and text decoding."""
 
 import codecs
+import contextlib
 import glob
 import gzip
+import hashlib
+import io
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +24,13 @@ Paths = PathLike | Iterable[PathLike]
 
 GZIP_MAGIC = b"\x1f\x8b"
 _SCAN_BYTES = 1 << 20
+_MAX_HELD_BYTES = 1 << 23
+_REMEDY = "Pass `encoding=`, such as 'cp1252' or 'utf-16'."
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV.",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV.",
+    b"PAR1": "a Parquet file. Open it with `from_parquet`.",
+}
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -30,7 +41,7 @@ def expand(paths: Paths) -> list[Path]:
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder. Name its files, as in '{path / '*'}'.")
         names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        files = [Path(name) for name in sorted(names, key=_natural) if not Path(name).is_dir()]
+        files = [Path(name) for name in sorted(names, key=natural_order) if not Path(name).is_dir()]
         if not files:
             raise FileNotFoundError(f"No file matches {str(item)!r}.")
         found += files
@@ -39,7 +50,7 @@ def expand(paths: Paths) -> list[Path]:
     return found
 
 
-def _natural(name: str) -> list[str | int]:
+def natural_order(name: str) -> list[str | int]:
     """Sorts part-2 before part-10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", name))]
 
@@ -48,43 +59,113 @@ def describe(paths: list[Path]) -> str:
     return str(paths[0]) if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1} more files)"
 
 
-def decompress(path: Path, data: bytes) -> bytes:
-    """Unpacks GZIP or ZLIB data."""
+@contextlib.contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
     try:
-        return gzip.decompress(data) if data.startswith(GZIP_MAGIC) else zlib.decompress(data)
+        yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
 
 
-def read_utf8(path: Path, encoding: str | None) -> bytes:
-    """The text of a plain or gzipped file as UTF-8, without a byte-order mark."""
-    data = path.read_bytes()
-    if data.startswith(GZIP_MAGIC):
-        data = decompress(path, data)
-    remedy = "Pass `encoding=`, such as 'cp1252' or 'utf-16'."
-    try:
-        if encoding or not _is_utf8(data):
-            data = data.decode(encoding or "utf-8").encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(
-            f"{path}, line {line}: byte {data[error.start]:#04x} is not {error.encoding}. {remedy}"
-        ) from None
-    if b"\0" in data:
-        raise DataError(f"{path} holds zero bytes: it is not {encoding or 'utf-8'} text. {remedy}")
-    return data.removeprefix(codecs.BOM_UTF8)
+def decompress(path: Path, data: bytes) -> bytes:
+    """Unpacks GZIP or ZLIB data."""
+    with _unpacking(path):
+        return gzip.decompress(data) if data.startswith(GZIP_MAGIC) else zlib.decompress(data)
 
 
-def _is_utf8(data: bytes) -> bool:
-    """Unlike `decode`, it copies nothing and releases the GIL."""
-    try:
+def identity(path: Path) -> list[str | int]:
+    """Differs whenever the file may have."""
+    status = path.stat()
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+class TextFile:
+    """A plain or gzipped file of text that can be read again, and is then the same.
+
+    Attributes:
+        size: Its bytes as stored.
+        is_small: Whether its text is known to be no longer than that, and short.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._absolute, self.identity = path, path.absolute(), identity(path)
+        self.size = path.stat().st_size
+        # Holding a small file lets the user overwrite it, and lets a pipe be read twice.
+        self._data = path.read_bytes() if self.size <= _MAX_HELD_BYTES else None
+        if self._data is not None and not path.is_file():
+            self.identity.append(hashlib.sha256(self._data).hexdigest())
+            self.size = len(self._data)
+        self.is_small = self._data is not None and not self._data.startswith(GZIP_MAGIC)
+
+    def chunks(self, encoding: str | None, size: int) -> Iterator[tuple[bytes, int]]:
+        """The text as UTF-8, about `size` bytes at a time, each with the stored bytes it took."""
+        self._check_unchanged()
+        with self._absolute.open("rb") if self._data is None else io.BytesIO(self._data) as stream:
+            done = 0
+            for chunk in _utf8_chunks(self.path, stream, encoding, size):
+                self._check_unchanged()
+                yield chunk, stream.tell() - done
+                done = stream.tell()
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        if self._data is None and identity(self._absolute) != self.identity:
+            raise DataError(f"{self.path} has changed since it was opened. Open it again.")
+
+
+def _utf8_chunks(path: Path, stream: IO[bytes], encoding: str | None, size: int) -> Iterator[bytes]:
+    """Without a byte-order mark. Text that is said to be UTF-8 is left for `check_utf8`."""
+    magic = stream.read(4)
+    stream.seek(0)
+    if magic in _OTHER_FORMATS:
+        raise DataError(f"{path} is {_OTHER_FORMATS[magic]}")
+    source = gzip.GzipFile(fileobj=stream) if magic.startswith(GZIP_MAGIC) else stream
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    mark = codecs.BOM_UTF8
+    while True:
+        with _unpacking(path):
+            stored = chunk = source.read(size)
+        try:
+            chunk = decoder.decode(stored, final=not stored).encode() if decoder else stored
+        except UnicodeError as error:
+            raise DataError(f"{path} is not {encoding} text ({error}). {_REMEDY}") from None
+        if b"\0" in chunk:
+            raise DataError(
+                f"{path} holds zero bytes: it is not {encoding or 'utf-8'} text. {_REMEDY}"
+            )
+        if chunk:
+            yield chunk.removeprefix(mark)
+        if not stored:
+            return
+        mark = b""
+
+
+def check_utf8(data: bytes | memoryview, where: Callable[[int], str]) -> None:
+    """`where` names the file and line of a byte."""
+    try:  # Unlike `decode`, this copies nothing and releases the GIL.
         _as_strings(data, np.array([0, len(data)])).validate(full=True)
     except pa.ArrowInvalid:
-        return False
-    return True
+        try:
+            str(data, "utf-8")
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"{where(error.start)}: byte {data[error.start]:#04x} is not utf-8. {_REMEDY}"
+            ) from None
 
 
-def _as_strings(data: bytes, bounds: np.ndarray) -> pa.Array:
+def count_lines(data: bytes) -> int:
+    """The line ends of any kind."""
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def read_utf8(path: Path, encoding: str | None) -> bytes:
+    """The text of a plain or gzipped file as UTF-8, without a byte-order mark."""
+    data = b"".join(_utf8_chunks(path, io.BytesIO(path.read_bytes()), encoding, -1))
+    check_utf8(data, lambda at: f"{path}, line {count_lines(data[:at]) + 1}")
+    return data
+
+
+def _as_strings(data: bytes | memoryview, bounds: np.ndarray) -> pa.Array:
     buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(TEXT, len(bounds) - 1, buffers)
 

@@ -1,15 +1,19 @@
 """Which rows go into which batch: pure functions of seed, epoch, batch size and shard."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from keras_dataio.arrays import scramble
 from keras_dataio.errors import check_count
 
 # Independent random streams from one seed.
-_SHUFFLE, _SPLIT, _DRAWS = range(3)
+_SHUFFLE, SPLIT, _DRAWS = range(3)
+# More rows than this are shuffled by a function, as a list of them would fill the memory.
+_MAX_LISTED_ROWS = 1 << 22
+_ROUNDS = 3
 
 
 class Span(NamedTuple):
@@ -65,25 +69,37 @@ class Order:
     def batches_per_pass(self) -> int:
         return -(-self.rows_per_pass // self.batch_size)
 
-    def rows(self, epoch: int) -> np.ndarray:
-        """The rows of one pass, in order, for all ranks together."""
+    def _rows(self, epoch: int) -> Callable[[int, int], np.ndarray]:
+        """Gives the rows between two places in one pass, for all ranks together."""
         if self.shuffle:
-            rows = _generator(self.seed, _SHUFFLE, epoch).permutation(self.num_rows)
-            return rows[: self.rows_per_pass]
+            rng = generator(self.seed, _SHUFFLE, epoch)
+            if self.num_rows > _MAX_LISTED_ROWS:
+                permute = _permutation(self.num_rows, rng)
+                return lambda start, stop: permute(np.arange(start, stop))
+            listed = rng.permutation(self.num_rows)
+            return lambda start, stop: listed[start:stop]
         # The rows left out move on each epoch, so that none is left out for good.
         spare = self.num_rows - self.rows_per_pass
-        left_out = (self.rows_per_pass - epoch * spare + np.arange(spare)) % max(self.num_rows, 1)
-        return np.delete(np.arange(self.num_rows), left_out)
+        gap = (self.rows_per_pass - epoch * spare) % self.num_rows
+        wrapped = max(gap + spare - self.num_rows, 0)
+
+        def in_order(start: int, stop: int) -> np.ndarray:
+            rows = np.arange(start + wrapped, stop + wrapped)
+            return rows + spare * (rows >= gap) if spare else rows
+
+        return in_order
 
     def spans(self, start: int, steps: int, batches_per_span: int) -> Iterator[Span]:
         """Batches `start` to `start + steps` of the series, at most `batches_per_span` a time."""
         while steps > 0:
             epoch, first = divmod(start, self.batches_per_pass)
             last = min(first + steps, self.batches_per_pass)
-            rows = self.rows(epoch)
+            rows = self._rows(epoch)
             for batch in range(first, last, batches_per_span):
-                stop = min(batch + batches_per_span, last)
-                yield self._share(epoch, rows[batch * self.batch_size : stop * self.batch_size])
+                stop = min(
+                    min(batch + batches_per_span, last) * self.batch_size, self.rows_per_pass
+                )
+                yield self._share(epoch, rows(batch * self.batch_size, stop))
             start += last - first
             steps -= last - first
 
@@ -100,44 +116,36 @@ class Order:
         return Span(epoch, rows[picks], own)
 
 
-def split(
-    num_rows: int, fraction: float, seed: int, classes: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Divides the rows at random into (rest, fraction), each in source order.
+def _permutation(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """A Feistel network with random tables for round functions, of the root of `count` in size."""
+    bits = count.bit_length() // 2
+    lows, highs = 1 << bits, -(-count >> bits)
+    tables = [
+        (rng.integers(highs, size=lows), rng.integers(lows, size=highs)) for _ in range(_ROUNDS)
+    ]
+    wrap = np.arange(2 * highs) % highs
 
-    With `classes`, an id for each row, every class is divided in that proportion and keeps at
-    least one row in the rest.
-    """
-    if not 0 < fraction < 1:
-        raise ValueError(f"The fraction must lie between 0 and 1. Received: {fraction!r}")
-    size = round(num_rows * fraction)
-    if not 0 < size < num_rows:
-        raise ValueError(f"Splitting {fraction} off {num_rows} rows leaves one part empty.")
-    generator = _generator(seed, _SPLIT, 0)
-    queue = generator.permutation(num_rows)
-    if classes is not None:
-        # Spread each class evenly along the queue, so that any head of it is a fair sample.
-        queue = queue[np.argsort(classes[queue], kind="stable")]
-        counts = np.bincount(classes)
-        ids = classes[queue]
-        rank = np.arange(num_rows) - (np.cumsum(counts) - counts)[ids]
-        place = (rank + generator.random(len(counts))[ids]) / counts[ids]
-        queue = queue[np.argpartition(place + (rank == counts[ids] - 1), size - 1)]
-    held_out = np.zeros(num_rows, bool)
-    held_out[queue[:size]] = True
-    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    def permute(places: np.ndarray) -> np.ndarray:
+        high, low = places >> bits, places & (lows - 1)
+        for by_low, by_high in tables:
+            high = wrap.take(high + by_low.take(low))
+            low ^= by_high.take(high)
+        rows = high << bits | low
+        # The network permutes a few numbers too many. Going on from one leads back into range.
+        if (outside := rows >= count).any():
+            rows[outside] = permute(rows[outside])
+        return rows
+
+    return permute
 
 
 def draws(seed: int, epoch: int, rows: np.ndarray, count: int) -> np.ndarray:
     """`count` numbers in [0, 1) for each row, whatever batch, rank or thread the row is in."""
-    key = _generator(seed, _DRAWS, epoch).integers(2**64, dtype=np.uint64)
     counters = rows.astype(np.uint64)[:, None] * count + np.arange(count, dtype=np.uint64)
-    # SplitMix64, whose n-th output is a plain function of n.
-    bits: np.ndarray = key + counters * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return ((bits ^ (bits >> 31)) >> 11) / 2.0**53
+    return (
+        scramble(counters, generator(seed, _DRAWS, epoch).bit_generator.random_raw()) >> 11
+    ) / 2.0**53
 
 
-def _generator(seed: int, stream: int, epoch: int) -> np.random.Generator:
+def generator(seed: int, stream: int, epoch: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, epoch)))

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
 from typing import Generic, TypeVar
 
 Task = TypeVar("Task")
@@ -28,20 +29,28 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
     be called from any thread, and waits for the running tasks.
     """
 
-    def __init__(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> None:
+    def __init__(
+        self,
+        work: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        most_threads: int = _MAX_THREADS,
+    ) -> None:
         self._work = work
         self._tasks = iter(tasks)
         self._pending: deque[Future[Result]] = deque()
         self._lock = threading.Lock()
-        threads = thread_count()
+        threads = min(thread_count(), most_threads)
         # While the gate is shut no worker counts as idle, so all of them start here. One started
         # later from a TensorFlow thread would leave a dummy in `threading.enumerate()` for good.
         gate = threading.Event()
         self._pool = ThreadPoolExecutor(threads, "keras_dataio", initializer=gate.wait)
         try:
             self._submit(threads + 1)
-        finally:
+        except BaseException:
             gate.set()
+            self.close()
+            raise
+        gate.set()
 
     def _submit(self, count: int) -> None:
         for task in itertools.islice(self._tasks, count):
@@ -59,6 +68,13 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
         with self._lock:
             self._pending.clear()
         self._pool.shutdown(cancel_futures=True)
+
+
+def stream_map(
+    work: Callable[[Task], Result], tasks: Iterable[Task], most_threads: int = 8
+) -> AbstractContextManager[Iterator[Result]]:
+    """`map(work, tasks)` on threads, for large tasks of which only a few fit in memory."""
+    return closing(Prefetcher(work, tasks, most_threads))
 
 
 def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:

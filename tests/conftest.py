@@ -11,6 +11,13 @@ def _seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("KERAS_DATAIO_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture
 def shared():
     if not SHARED.is_dir():

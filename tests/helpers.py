@@ -86,6 +86,11 @@ def whole(data):
     return batch
 
 
+def preprocessed(data, x=None):
+    result = data.preprocessor()(whole(data) if x is None else x)
+    return keras.tree.map_structure(keras.ops.convert_to_numpy, result)
+
+
 def run_python(code, *arguments, **environment):
     return subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],

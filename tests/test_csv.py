@@ -32,6 +32,19 @@ FORMS = {
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "spaces before quotes": 'name, "size", "ok"\nann, "1.5", true\nbo, "", false\ncy, -20.25, true',
+    "export details": "Exported,2020-01-02\nBy,Ann,\n\n" + CLEAN,
+    "comments": "# sizes, in cm, of three, or so\n# more\n" + CLEAN,
+    "group names": "Who,,\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "code fence": "```csv\n" + CLEAN + "```\n",
+    "footer": CLEAN + "Source: a survey, 2020\n",
+    "padded footer": CLEAN + ",,\nNotes,,\nAll sizes were rounded down,,\n,,\n",
+    "row count": CLEAN + "(3 rows)\n",
+    "separator after the header alone": CLEAN.replace("ok", "ok,"),
+    "separator after the rows alone": CLEAN.replace("e\n", "e,\n"),
+    "R's booleans": CLEAN.replace("true", "T").replace("false", "F"),
+    "Python's gap": CLEAN.replace(",,", ",None,"),
+    "MySQL's gap": CLEAN.replace(",,", ",\\N,"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -88,6 +101,24 @@ def test_cells_equal_those_that_were_written(write, seed):
         (["US", "NA"], ["US", "NA"]),
         (["pool", "NA", ""], ["pool", "NA", None]),
         (["pool", "None"], ["pool", "None"]),
+        (["None", "None"], ["None", "None"]),
+        (["pool", "NULL", "null", "?", ""], ["pool", None, None, None, None]),
+        (["pool", "NA", "n/a", ""], ["pool", None, None, None]),
+        (["US", "NA", "n/a", ""], ["US", "NA", None, None]),
+        (["Nan", "Bo"], [None, "Bo"]),
+        (
+            ["Yes", "NO", "yes", "Yes", "n", "NO", "NA"],
+            ["Yes", "NO", "Yes", "Yes", "NO", "NO", None],
+        ),
+        (["Yes", "No", "None"], ["Yes", "No", "None"]),
+        (["F", "F"], ["F", "F"]),
+        (['"1,234"', "7"], [1234, 7]),
+        (["+5", "1 234", "1'234"], [5, 1234, 1234]),
+        (["5 kg", "2.5 kg"], [5, 2.5]),
+        (["-5.2 °C", "(3)"], [-5.2, -3]),
+        (["5 kg", "3 g"], ["5 kg", "3 g"]),
+        (["3G", "4G"], ["3G", "4G"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
     ],
 )
 def test_a_columns_type_comes_from_all_its_rows(write, cells, expected):
@@ -127,8 +158,8 @@ def test_spaces_round_quotes_are_dropped(write, header, row):
 
 def test_an_ambiguous_mark_names_the_option_that_settles_it(write):
     path = write("a;b\n1.234;x\n7;y\n")
-    with pytest.raises(kd.DataError, match=r"'1\.234'.*decimal="):
-        kd.from_csv(path)
+    with pytest.raises(kd.DataError, match=r"line 2, column 'a'.*'1\.234'.*decimal="):
+        column(path)
     assert column(path, decimal=",") == [1234, 7]
     assert column(path, decimal=".") == [1.234, 7]
     assert column(write("a;b\n1.234;0,5\n7;1\n")) == [1234, 7]
@@ -147,9 +178,24 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(write):
         ("0,1,2\n0.5,0.25,7.5\n", {}, ["0", "1", "2"], 1),
         ("land,2019,2020\nPeru,1.5,2.5\n", {}, ["land", "2019", "2020"], 1),
         (",a\n0,5\n1,6\n", {}, ["Unnamed: 0", "a"], 2),
+        ('"a","b"\n"r1",5,6\n"r2",7,8\n', {}, ["Unnamed: 0", "a", "b"], 2),
+        ("2020-01-01,u\n2020-01-02,v\n", {}, ["0", "1"], 2),
+        ("land,1/22/20\nPeru,4\nChad,5\n", {}, ["land", "1/22/20"], 2),
+        ("text,kind\na,u\nb,u\nc,v\nd,v\n", {"label": -1}, ["text", "kind"], 4),
+        ("1,x,,\n2,y,,\n", {}, ["0", "1"], 2),
+        ("Sales of 2020,,\n1,2,3\n4,5,6\n", {}, ["0", "1", "2"], 2),
+        ("Sales of 2020\n1,2\n4,5\n", {}, ["0", "1"], 2),
+        ("Sales,\n,\nu,x\nv,y\n", {}, ["u", "x"], 1),
+        ("ann,,\nbo,1,2\ncy,3,4\n", {}, ["0", "1", "2"], 3),
+        ("a,b\n\nc,d\n1,2\n", {"title_rows": 2}, ["c", "d"], 1),
+        ("a,,\nb,c,d\ne,f,g\n", {"title_rows": 0}, ["a", "Unnamed: 1", "Unnamed: 2"], 2),
+        ("a,b,c\nbo,1,2\nAnn Lee,,\n", {}, ["a", "b", "c"], 2),
+        ("a,b,c\nbo,1,2\nNote: x,,\n", {"footer_rows": 0}, ["a", "b", "c"], 2),
+        ("a,b\nx,1\ny,2\n\nz\n", {"footer_rows": 2}, ["a", "b"], 1),
+        ('a\tb\n"x" y\t1\n"z\t2\n', {"quotes": False}, ["a", "b"], 2),
     ],
 )
-def test_header(write, text, options, names, rows):
+def test_where_the_table_starts_and_ends(write, text, options, names, rows):
     table = kd.from_csv(write(text), **options).to_arrow()
     assert (table.column_names, len(table)) == (names, rows)
 
@@ -181,6 +227,11 @@ def test_several_files_are_joined_by_column_name(write, tmp_path):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is never closed"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "line 2: a quote is never closed"),
         ("a,b\n" + "1,x\n" * 30 + "\n1o,x\n", "line 33, column 'a': '1o' is not a number"),
+        ("a,b\n" + "$1,x\n" * 30 + "call,x\n", "line 32, column 'a': 'call' is not a number"),
+        ("a;b\n" + "1,5;x\n" * 9 + "1.5;x\n", "line 11, column 'a': '1.5' is not a number"),
+        ("a,b,c\r" + "x,2,3\r" * 9 + "y,2\r", "line 11: expected 3 cells"),
+        ("a,b\n1,2,3\n4,5,6\n", "line 2: expected 2 cells"),
+        (b"PK\x03\x04\x14", "Excel"),
         ("a,a\n1,2\n", "two columns 'a'"),
         ("a,b\nKöln,1\n".encode("cp1252"), "line 2: byte 0xf6.*encoding="),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding="),
@@ -207,3 +258,82 @@ def test_ids_and_free_text_are_left_out_unless_asked_for(write):
         assert list(kd.from_csv(path, label="y").codebook.fields) == ["step", "y"]
     asked = kd.from_csv(path, label="y", columns=["UserId", "ticket", "note"])
     assert list(whole(asked)[0]) == ["numeric", "categorical", "note"]
+
+
+@pytest.mark.parametrize("name", ["", "passengerid", "No.", "customer_number"])
+def test_an_index_or_a_counter_is_no_input(write, name):
+    rows = "".join(f"{i + 7},{i * i},{i % 3}\n" for i in range(50))
+    with pytest.warns(UserWarning, match="left out") as caught:
+        train, val = kd.from_csv(write(f"{name},amount_paid,y\n" + rows), label="y").split(0.2)
+        assert list(val.codebook.fields) == list(train.codebook.fields) == ["amount_paid", "y"]
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_total_is_also_known_by_its_sum(write):
+    path = write("a,b,c\n" + "".join(f"x,{i},{i / 4}\n" for i in range(1, 9)) + "All,36,9\n,,\n")
+    with pytest.raises(
+        kd.DataError, match=r"line 10: the last row holds the sum of 'b'.*total_row"
+    ):
+        kd.from_csv(path)
+    assert [len(column(path, total_row=drop)) for drop in (True, False)] == [8, 9]
+
+
+def test_bad_rows_are_skipped_on_request_and_counted(write):
+    good = [f"{i},x,{i % 2}\n" for i in range(40)]
+    bad = ["1,x\n", "1,x,0,0\n", '1,"x"y,0\n', "1o,x,0\n", "1,x,\n"]
+    lines = [line for i, row in enumerate(good) for line in (row, *bad[i : i + 1])]
+    path = write("a,b,y\n" + "".join(lines) + "inf,x,0\n")
+    with pytest.warns(UserWarning, match="skipped 5 bad rows of 46"):
+        data = kd.from_csv(path, label="y", skip_bad_rows=True)
+    assert data.to_arrow()["a"].to_pylist() == [*range(40), float("inf")]
+    assert (data.skipped_rows, data.num_rows) == (5, 41)
+    with pytest.raises(kd.DataError, match="line 47, column 'a': inf"):
+        whole(data)
+    with pytest.raises(kd.DataError, match="line 3: expected 3 cells"):
+        kd.from_csv(path, like=data.select(slice(40)))
+
+
+def test_a_column_that_is_not_used_may_hold_anything(write):
+    path = write("a,b,c\n" + "1,01/02/2020,2\n" * 20 + "oops,01/02/2020,3\n")
+    assert column(path, columns="c") == ["1"] * 20 + ["oops"]
+
+
+def test_fields_override_the_inferred_types(write):
+    path = write("a,b\n" + "1.1,x\n1.10,x\n" * 10)
+    assert kd.from_csv(path, fields={"a": kd.Categorical()}).vocabulary("a")[1:] == ["1.1", "1.10"]
+    path = write("a,b\n" + "007,x\n8,x\n")
+    assert column(path, fields={"a": kd.Numeric()}) == [7, 8]
+    path = write("a,y\n" + "1,1\n2,2\n" * 10 + "3,3+\n")
+    assert kd.from_csv(path, label="y", fields={"y": kd.Label()}).class_names == ["1", "2", "3+"]
+
+
+def test_a_label_spelled_like_a_gap_is_never_lost(write):
+    assert kd.from_csv(write("a,y\n1,NA\n2,EU\n"), label="y").class_names == ["EU", "NA"]
+    path = write("a,y\nNA,NA\n2,EMEA\n")
+    with pytest.raises(kd.DataError, match=r"line 2, column 'y'.*skip_bad_rows.*missing="):
+        whole(kd.from_csv(path, label="y"))
+    data = kd.from_csv(path, label="y", missing={"y": []})
+    assert data.to_arrow().to_pydict() == {"a": [None, 2], "y": ["NA", "EMEA"]}
+
+
+@pytest.mark.parametrize("words", ["yes no", "Y N", "TRUE FALSE", "t f", "1 0"])
+def test_every_spelling_of_booleans_gives_the_same_batches(write, words):
+    def table(yes, no):
+        return write(f"a,y\n{yes},{no}\n{no.title()},{yes.title()}\n,{no}\n")
+
+    trained = [kd.from_csv(table(*pair), label="y") for pair in (("true", "false"), ("Yes", "No"))]
+    for like in (None, *trained)[: 2 if words == "1 0" else 3]:
+        x, y = whole(kd.from_csv(table(*words.split()), label="y", like=like))
+        assert (x.tolist(), y.tolist()) == ([[1, 0], [0, 0], [0.5, 1]], [0, 1, 0])
+
+
+def test_each_file_may_have_its_own_spelling(write):
+    paths = [write("a;b\n1,5;1.234\n", "de.csv"), write('b,a\n"1,234",2.5\n', "en.csv")]
+    assert kd.from_csv(paths).to_arrow().to_pydict() == {"a": [1.5, 2.5], "b": [1234, 1234]}
+
+
+def test_training_settles_a_new_files_doubts_and_refuses_other_units(write):
+    train = kd.from_csv(write("a;b\n1,5;3 kg\n2;4 kg\n"))
+    assert whole(kd.from_csv(write("a;b\n1.234;5\n"), like=train)).tolist() == [[1234, 5]]
+    with pytest.raises(kd.DataError, match="in 'lb', but in training they were in 'kg'"):
+        whole(kd.from_csv(write("a;b\n1;5 lb\n"), like=train))

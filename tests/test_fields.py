@@ -6,16 +6,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import whole
+from helpers import preprocessed, whole
 
 import keras_dataio as kd
 
 TABLE = {"n": [1.0, None, 5.0], "k": [4, 5, 9], "c": ["b", None, "a"], "y": ["v", "u", "v"]}
-
-
-def preprocessed(data, x=None):
-    result = data.preprocessor()(whole(data) if x is None else x)
-    return keras.tree.map_structure(keras.ops.convert_to_numpy, result)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +118,7 @@ def test_labels_by_type():
         ({"y": [1]}, {"label": "y"}, "no column to use as an input"),
         ({"age": [1], "y": [1]}, {"label": "Age"}, "Did you mean 'age'"),
         ({"a": ["1", "x"]}, {"fields": {"a": kd.Numeric()}}, "row 1.*'x' is not a number"),
-        ({"a": np.array(["2020-01-01"], "datetime64[D]")}, {}, "no field reads date"),
+        ({"a": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8()))}, {}, "no field reads map"),
     ],
 )
 def test_what_would_change_a_value_raises(columns, options, message):

@@ -178,7 +178,7 @@ def test_class_weight_keys_that_may_be_ids_or_names():
         ({"validation_data": (numbered(4), np.zeros(4))}, "one adapter alone"),
         ({"class_weight": {"cat": 2.0}}, "class ids or names"),
         ({"class_weight": {7: 2.0}}, "labels are"),
-        ({"class_weight": [1.0, 2.0]}, "must map"),
+        ({"class_weight": [1.0, 2.0]}, "or map class"),
     ],
 )
 def test_an_argument_that_cannot_work_raises(arguments, message):

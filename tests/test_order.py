@@ -69,7 +69,7 @@ def test_batches_do_not_depend_on_threads_blocks_or_what_is_kept(monkeypatch):
         return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
 
     expected, cores = one_pass(7), os.sched_getaffinity(0)
-    monkeypatch.setattr("keras_dataio.adapter.scan.KEPT_BYTES", 0)
+    monkeypatch.setattr("keras_dataio.adapter.scan._MEMORY_BYTES", 0)
     os.sched_setaffinity(0, {min(cores)})
     try:
         np.testing.assert_equal(one_pass(300), expected)

@@ -29,6 +29,10 @@ TABLES = {
 def test_a_table_reads_as_pandas_reads_it_when_told_how(shared, name):
     path = shared / "csv" / f"{name}.csv"
     expected = pd.read_csv(path, **TABLES[name]).dropna(how="all")
+    if "Date" in expected:
+        expected["Date"] = pd.to_datetime(expected["Date"], format="%d/%m/%Y").dt.date
+    if "Time" in expected:
+        expected["Time"] = pd.to_datetime(expected["Time"], format="%H:%M:%S").dt.time
     found = kd.from_csv(path).to_arrow().to_pydict()
     assert list(found) == [str(column) for column in expected]
     for values, (_, column) in zip(found.values(), expected.items(), strict=True):

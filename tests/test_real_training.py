@@ -3,7 +3,8 @@
 import keras
 import numpy as np
 import pandas as pd
-from helpers import JIT, compiled, other_backend, run_python
+import pytest
+from helpers import JIT, compiled, head, other_backend, run_python
 from keras import layers
 
 import keras_dataio as kd
@@ -40,6 +41,41 @@ def test_titanic(shared, tmp_path):
     original = model.predict(kd.from_csv(path), verbose=0)
     np.testing.assert_allclose(found[1:], original[1:50], atol=1e-5)
     assert abs(found[0] - original[0]) > 1e-4
+
+
+def test_adult(shared):
+    train, val = kd.from_csv(shared / "csv" / "adult_train.csv", label="14").split(0.2)
+    inputs = train.inputs()
+    x = layers.Dense(64, "relu")(train.preprocessor()(inputs))
+    model = keras.Model(inputs, layers.Dense(1, "sigmoid")(x))
+    compiled(model, "binary_crossentropy", "adam", metrics=["accuracy"])
+    history = model.fit(train, validation_data=val, batch_size=128, epochs=5, verbose=0).history
+    assert history["val_accuracy"][-1] >= 0.85
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(
+    ("name", "label", "classes"),
+    [
+        ("penguins", "species", 3),
+        ("heart", "AHD", 2),
+        ("winequality-red", "quality", 9),
+        ("california_housing", "ocean_proximity", 5),
+        ("banking77_train", "category", 77),
+        ("seoul_bike", "Seasons", 4),
+        ("oecd_bli_2015", "Value", None),
+        ("air_quality_uci", "T", None),
+    ],
+)
+def test_a_table_trains_with_no_option_but_its_label(shared, name, label, classes):
+    train, val = kd.from_csv(shared / "csv" / f"{name}.csv", label=label).split(0.2)
+    assert train.num_classes == classes
+    loss = "sparse_categorical_crossentropy" if classes else "mae"
+    optimizer = keras.optimizers.Adam(0.03)
+    model = head(train, classes or 1, classes and "softmax", loss, optimizer=optimizer)
+    before = model.evaluate(val, batch_size=256, verbose=0)
+    model.fit(train, batch_size=256, epochs=2, verbose=0)
+    assert model.evaluate(val, batch_size=256, verbose=0) < before
 
 
 def test_flowers(shared):

@@ -24,8 +24,12 @@ def test_the_preprocessor_gives_what_it_gives_eagerly():
         "few": ["a", "b", "c"] * 100,
         "many": [str(row) + "x" for row in range(300)],
         "text": ["a b", "b c d"] * 150,
+        "size": np.arange(300.0),
+        "day": np.arange(300).astype("datetime64[D]"),
     }
-    data = kd.from_dict(columns, pack=True, fields={"text": kd.Text()})
+    fields = {"text": kd.Text(), "number": kd.Numeric("log")}
+    crosses = [("few", "size"), ("few", "many")]
+    data = kd.from_dict(columns, pack=True, fields=fields, crosses=crosses)
     inputs = data.inputs()
     model = keras.Model(inputs, data.preprocessor()(inputs))
     expected = model.predict(data, 150, verbose=0)

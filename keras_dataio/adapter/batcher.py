@@ -1,7 +1,6 @@
 """From encoded rows to the batches that Keras gets: structure, padding and weights."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -43,7 +42,12 @@ class Batcher:
 
     Attributes:
         reweigh: Scales the rows' weights, if set.
+        stacks_labels: Whether several labels of one number a row are the columns of one `y`.
+        keeps_labels: Whether `y` holds the labels as their fields encode them.
     """
+
+    stacks_labels = False
+    keeps_labels = True
 
     def __init__(
         self,
@@ -81,12 +85,12 @@ class Batcher:
         return self.encoder.lengths(key) - (key in self._shifted)
 
     def _width(self, key: str, fixed: int | None) -> int:
-        lengths = self.lengths(key)
-        longest = max(int(lengths.max()), 1)
+        length, row = self.encoder.longest(key)
+        longest = max(length - (key in self._shifted), 1)
         if fixed is not None and longest > fixed:
             column = self.encoder.slots[key].columns[0]
             raise DataError(
-                f"{self.encoder.source.locate(int(lengths.argmax()), column)}, column {column!r}: "
+                f"{self.encoder.source.locate(row, column)}, column {column!r}: "
                 f"the row needs {longest} positions, but the model's input has {fixed}. Give the "
                 "field a `max_length`, or the input the shape `(None,)`."
             )
@@ -100,6 +104,8 @@ class Batcher:
     def specs(self) -> list[Spec]:
         """One for each of a block's arrays."""
         specs = [self.spec(key) for key in (*self.keys, *self.label_keys.values())]
+        if self.stacks_labels:
+            specs[len(self.keys) :] = [Spec((len(self.label_keys),), "float32")]
         if self.pads_target or self.reweigh or WEIGHT_KEY in self._needed:
             specs.append(Spec(specs[-1].shape if self.pads_target else (), "float32"))
         return specs
@@ -110,7 +116,7 @@ class Batcher:
         if not self.label_keys:
             return x
         rest = flat[len(self.keys) :]
-        if len(self.label_keys) == 1:
+        if len(self.label_keys) == 1 or self.stacks_labels:
             return (x, *rest)
         y = dict(zip(map(batch_key, self.label_keys), rest, strict=False))
         return (x, y, *rest[len(y) :])
@@ -129,6 +135,10 @@ class Batcher:
             if isinstance(target, Ragged):
                 mask = target.mask(width, np.float32)
                 weights = mask if weights is None else mask * weights[:, None]
+        if self.stacks_labels:
+            arrays[len(self.keys) :] = [
+                np.column_stack(arrays[len(self.keys) :]).astype(np.float32)
+            ]
         return Block(arrays if weights is None else [*arrays, weights], span.bounds)
 
     def _shift(self, key: str, rows: Encoded, head: int, tail: int) -> Encoded:
@@ -140,10 +150,7 @@ class Batcher:
 
     def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:
         """Starts on batches `start` to `start + steps` of `order`. The caller closes it."""
-        row_bytes = sum(
-            math.prod(size or 1 for size in spec.shape) * np.dtype(spec.dtype).itemsize
-            for spec in self.specs
-        )
+        row_bytes = sum(spec.row_bytes for spec in self.specs)
         # Many small arrays cost a Python call each, so they get longer blocks.
         rows = _BLOCK_BYTES * max(len(self.specs) // 8, 1) // row_bytes
         if self.encoder.decodes_images(self.keys):

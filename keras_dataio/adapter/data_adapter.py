@@ -1,9 +1,11 @@
 """The object that every constructor returns."""
 
+import copy
+import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,28 +13,26 @@ import keras
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import arrays, order
-from keras_dataio.adapter import scan
+from keras_dataio import arrays, order, splits
+from keras_dataio.adapter import scan, splitting
 from keras_dataio.adapter.batcher import Batch, Batcher, Block
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.learning import learn
-from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
+from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
 from keras_dataio.adapter.tf_dataset import to_tf_dataset
-from keras_dataio.errors import check_count, listed
+from keras_dataio.errors import check_count, listed, no_such_column
 from keras_dataio.fields import Categorical, Codebook, Label, Text
 from keras_dataio.layers.inputs import make_inputs
 from keras_dataio.layers.preprocessor import Preprocessor
-from keras_dataio.sources.base import Selection, Source
-
-# With fewer rows than this for each distinct value, a label is a quantity or a sentence.
-_MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
+from keras_dataio.sources.base import Reading, Selection, Source
 
 
 class DataAdapter(keras.utils.PyDataset):
     """Rows that `model.fit`, `evaluate` and `predict` take as they are. Made by `kd.from_*`.
 
     Indexing and iterating give the batches in source order, and `len` counts them. An adapter
-    never changes: `split`, `select` and `filter` return new ones over the same source.
+    never changes: `split`, `select`, `filter` and `map` return new ones over the same source.
 
     Attributes:
         recipe: The keywords that it was made with.
@@ -56,6 +56,30 @@ class DataAdapter(keras.utils.PyDataset):
     @property
     def num_rows(self) -> int:
         return len(self._source)
+
+    @property
+    def skipped_rows(self) -> int:
+        """How many rows `skip_bad_rows=True` left out when the data was opened."""
+        return self._source.skipped
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the raw columns, in order, and then those of the groups."""
+        return list(self._source.schema)
+
+    @property
+    def index(self) -> np.ndarray:
+        """The index column, or a matrix of several; without one, the numbers of the rows."""
+        names = list(self.recipe.index or self._source.index)
+        found = list(map(arrays.to_raw, self._source.read(slice(0, self.num_rows), names).values()))
+        if len(found) > 1:
+            return np.stack([column.astype(object) for column in found], 1)
+        return found[0] if found else np.arange(self.num_rows)
+
+    @property
+    def reading(self) -> Reading:
+        """What was inferred about the files, such as `"header"`, `"delimiter"` and `"decimal"`."""
+        return copy.deepcopy(self._source.reading)
 
     @property
     def batch_size(self) -> int:
@@ -126,14 +150,46 @@ class DataAdapter(keras.utils.PyDataset):
         table = self.to_arrow()
         return {name: arrays.to_raw(table[name].combine_chunks()) for name in table.column_names}
 
-    def split(self, fraction: float) -> tuple["DataAdapter", "DataAdapter"]:
-        """Divides the rows at random, by `seed`, into (rest, fraction).
+    def split(
+        self,
+        fraction: float | Iterable[float],
+        *more: float,
+        stratify: Key | bool | None = None,
+        group: Names | None = None,
+        time: Key | None = None,
+        seed: int | None = None,
+    ) -> tuple["DataAdapter", ...]:
+        """Divides the rows into the rest and one part for each fraction, each in source order.
 
-        Classes keep their proportions. Both parts use the codebook learned from the rest.
+        `split(0.2)` gives (train, validation), and `split(0.1, 0.1)` (train, validation, test).
+        All parts use the codebook learned from the first.
+
+        Args:
+            stratify: A column whose values keep their proportions, or False. By default the
+                label, if it holds classes.
+            group: A column, or several. Rows with the same value go to the same part.
+            time: A column of dates or numbers. The later a part, the later its rows.
+            seed: By default the adapter's.
         """
-        kept, held_out = order.split(self.num_rows, fraction, self.recipe.seed, self._classes())
-        rest = self._part(kept, self._teacher)
-        return rest, self._part(held_out, rest if self._teacher is None else self._teacher)
+        fractions = [*fraction, *more] if isinstance(fraction, Iterable) else [fraction, *more]
+        source, sizes = self._source, splits.sizes_of(self.num_rows, fractions)
+        seed = self.recipe.seed if seed is None else seed
+        check_count("seed", seed, minimum=0)
+        if (stratify is not None and stratify is not False) + (group is not None) + (
+            time is not None
+        ) > 1:
+            raise ValueError("Pass only one of `stratify`, `group` and `time`.")
+        if group is not None:
+            parts = splitting.by_group(source, self._named(group, "group"), sizes, seed)
+        elif time is not None:
+            parts = splitting.by_time(source, self.recipe, self._named(time, "time")[0], sizes)
+        else:
+            is_named = not isinstance(stratify, bool | None)
+            by = self._named(stratify, "stratify")[0] if is_named else stratify is not False
+            parts = splitting.at_random(source, self.recipe, sizes, seed, by)
+        rest = self._part(splits.rows_of(parts, 0), self._teacher)
+        teacher = rest if self._teacher is None else self._teacher
+        return rest, *(self._part(splits.rows_of(parts, k + 1), teacher) for k in range(len(sizes)))
 
     def select(self, indices: Any) -> "DataAdapter":
         """The rows at `indices`: integers, a slice, or one boolean for each row."""
@@ -141,13 +197,25 @@ class DataAdapter(keras.utils.PyDataset):
 
     def filter(self, keep: Callable[[pa.Table], Any]) -> "DataAdapter":
         """The rows for which `keep`, given a table of raw rows, returns true."""
-        masks = []
-        for rows in scan.chunks(self._source, list(self._source.schema)):
-            mask = pa.table({"keep": keep(self.to_arrow(rows))})["keep"]
+
+        def test(rows: slice) -> np.ndarray:
+            mask = pa.table({"keep": keep(pa.table(self._source.read(rows, self.columns)))})["keep"]
             if mask.type != pa.bool_() or len(mask) != rows.stop - rows.start:
                 raise ValueError("`filter` needs a function that returns one boolean a row.")
-            masks.append(arrays.to_mask(mask))
-        return self.select(np.concatenate(masks) if masks else [])
+            return arrays.to_mask(mask)
+
+        kept = scan.keep_rows(self._source, self.columns, test)
+        return DataAdapter(kept, self.recipe, self.like, self._teacher)
+
+    def map(self, function: Callable[..., Any]) -> "DataAdapter":
+        """The same rows, with each NumPy batch put through `function`, on worker threads.
+
+        With a label it takes and returns `x, y`; `predict` gives it zeros for `y`. Without one it
+        takes `x` and returns `x` or `x, y`. Weights pass it by. It must keep the number of rows.
+        The codebook is learned from the unmapped rows, and a model does not save the function.
+        """
+        recipe = dataclasses.replace(self.recipe, functions=(*self.recipe.functions, function))
+        return DataAdapter(self._source, recipe, self.like, self._teacher)
 
     @functools.cached_property
     def codebook(self) -> Codebook:
@@ -169,10 +237,13 @@ class DataAdapter(keras.utils.PyDataset):
 
     def inputs(self) -> Any:
         """A model's inputs, in the structure of `x`. They carry the codebook into the model."""
-        return make_inputs(self.codebook)
+        if not self.recipe.functions:
+            return make_inputs(self.codebook, {k: s.spec for k, s in self.codebook.inputs.items()})
+        mapped = MappedBatcher(self.encoder(self.codebook), with_targets=False)
+        return make_inputs(self.codebook, mapped.inputs)
 
     def preprocessor(self) -> Preprocessor:
-        """A layer that scales and one-hot encodes `x` inside the model."""
+        """A layer that scales and encodes `x` inside the model."""
         return Preprocessor(self.codebook)
 
     @property
@@ -187,17 +258,20 @@ class DataAdapter(keras.utils.PyDataset):
     def class_names(self) -> list[str] | None:
         """The name of each class id. Integer labels are their own names."""
         field = self._label_field()
-        if not isinstance(field, Label) or field.num_classes is None:
-            return None
-        return list(field.learned.get("classes") or map(str, range(field.num_classes)))
+        return field.names if isinstance(field, Label) else None
 
     def vocabulary(self, name: str) -> Sequence[str]:
-        """What each id of a text or categorical column stands for. For text, a `Vocabulary`."""
-        known = {n: f for n, f in self.codebook.fields.items() if isinstance(f, Text | Categorical)}
+        """What each id of a category, class or token stands for. For text, a `Vocabulary`."""
+        known = {
+            column: field
+            for column, field in self.codebook.fields.items()
+            if isinstance(field, Text | Categorical)
+            or (isinstance(field, Label) and field.num_classes)
+        }
         if name not in known:
             raise ValueError(f"{name!r} has no vocabulary. These have: {listed(known) or 'none'}.")
         field = known[name]
-        return field.tokens if isinstance(field, Text) else field.names
+        return field.tokens if isinstance(field, Text) else field.names or []
 
     def make_order(
         self,
@@ -232,7 +306,7 @@ class DataAdapter(keras.utils.PyDataset):
     def _batcher(self) -> Batcher:
         encoder = self.encoder(self.codebook)
         encoder.check_labels()
-        return Batcher(encoder, with_targets=encoder.has_labels)
+        return make_batcher(encoder, with_targets=encoder.has_labels or not encoder.label_keys)
 
     def _label_field(self) -> Any:
         labels = self.codebook.labels
@@ -241,20 +315,14 @@ class DataAdapter(keras.utils.PyDataset):
     def _part(self, rows: np.ndarray, teacher: "DataAdapter | None") -> "DataAdapter":
         return DataAdapter(Selection(self._source, rows), self.recipe, self.like, teacher)
 
-    def _classes(self) -> np.ndarray | None:
-        """A class id for each row, if the one label looks like classes."""
-        if len(self.recipe.labels) != 1:
-            return None
-        (label,) = self.recipe.labels
-        kind = self._source.schema[label]
-        if arrays.is_list(kind) or pa.types.is_floating(kind) or kind == pa.null():
-            return None
-        column = self._source.read(slice(0, self.num_rows), [label])[label]
-        coded = column.dictionary_encode(null_encoding="encode")
-        limit = self.num_rows / (
-            _MIN_ROWS_PER_NUMBER if arrays.is_number(kind) else _MIN_ROWS_PER_NAME
-        )
-        return np.asarray(coded.indices) if len(coded.dictionary) <= limit else None
+    def _named(self, names: Names | None, keyword: str) -> tuple[str, ...]:
+        found = resolve(names, self.columns)
+        for name in found or [""]:
+            if name not in self._source.schema:
+                raise no_such_column(
+                    name, self.columns, self._source.name, f"named in `{keyword}=`"
+                )
+        return found
 
     def _checked(self, indices: Any) -> np.ndarray:
         count = self.num_rows

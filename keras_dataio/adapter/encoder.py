@@ -1,22 +1,23 @@
 """A source seen through a codebook: any rows, as numbers."""
 
 import threading
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_dataio import order
+from keras_dataio import cache, order
 from keras_dataio.adapter import scan
 from keras_dataio.adapter.learning import Chunk
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.arrays import Ragged
-from keras_dataio.errors import DataError, listed, no_such_column
-from keras_dataio.fields import Codebook, Field, Label, Numeric, Text
+from keras_dataio.errors import DataError, listed, no_such_column, warn
+from keras_dataio.fields import Codebook, Date, Field, Label, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
+from keras_dataio.fields.measure import Measure
 from keras_dataio.sources.base import Rows, Source
+from keras_dataio.sources.derived import Grouped
 from keras_dataio.threads import parallel_map
 
 Result = TypeVar("Result")
@@ -45,10 +46,17 @@ class Encoder:
                 f"{source.name} was opened with {conflict}. Leave the option out, or use a new "
                 "codebook and model."
             )
-        self.source = source.conform(codebook.reading, codebook.labels)
-        self.codebook = codebook
-        self._recipe = recipe
-        self._fields: dict[str, Field] = dict(codebook.fields)
+        source = source.conform(codebook.reading, codebook.label_columns)
+        groups = {
+            n: g for n, g in codebook.groups_in(source.schema).items() if n not in recipe.groups
+        }
+        source = Grouped(source, groups) if groups else source
+        self.source = recipe.with_image_files(source, codebook.fields)
+        self.codebook, self.recipe = codebook, recipe
+        self._fields: dict[str, Field] = {
+            name: field.respelled(recipe.fields.get(name)) if isinstance(field, Date) else field
+            for name, field in codebook.fields.items()
+        }
         self.slots = dict(codebook.inputs)
         self.label_keys = {}
         for label in codebook.labels:
@@ -75,7 +83,7 @@ class Encoder:
 
     def check_labels(self) -> None:
         """Refuses data that names other labels than the codebook's."""
-        asked, known = self._recipe.labels, self.codebook.labels
+        asked, known = self.recipe.labels, self.codebook.labels
         if asked and set(asked) != set(known):
             raise DataError(
                 f"{self.source.name} was opened with label={listed(asked)}, but the codebook has "
@@ -93,7 +101,7 @@ class Encoder:
                 self._keep(self._prepared[0][1], self._prepared)
                 self._prepared = []
                 fields = self._fields_of(key for key in new if key not in self._kept)
-            if small := scan.worth_keeping(self.source, fields):
+            if small := self._worth_keeping(fields):
                 self._keep(small, [(rows, {}) for rows in scan.chunks(self.source, small)])
             self._loaded.update(new)
 
@@ -109,26 +117,44 @@ class Encoder:
 
     def survey(self, key: str, measure: Callable[[Encoded, slice], Result]) -> list[Result]:
         """Applies `measure` to one slot over all rows, a chunk at a time."""
-        if key in self._kept:
-            return [measure(self._kept[key], slice(0, len(self.source)))]
+        if isinstance(kept := self._kept.get(key), Ragged):
+            return [measure(kept, slice(0, len(self.source)))]
         parts = scan.chunks(self.source, self.slots[key].columns)
-        return parallel_map(lambda rows: measure(self.take(rows, [key])[key], rows), parts)
+        return list(
+            scan.each(lambda rows: measure(self.take(rows, [key])[key], rows), parts, "Checking")
+        )
 
     def lengths(self, key: str) -> np.ndarray:
         """The length of every row of a slot whose rows vary in length."""
         parts = self.survey(key, lambda rows, _: rows.lengths if isinstance(rows, Ragged) else ())
         return np.concatenate(parts)
 
+    def longest(self, key: str) -> tuple[int, int]:
+        """The greatest of those lengths, and a row that has it."""
+
+        def measure(found: Any, rows: slice) -> tuple[int, int]:
+            return int(found.lengths.max()), rows.start + int(found.lengths.argmax())
+
+        return max(self.survey(key, measure))
+
     def decodes_images(self, keys: Collection[str]) -> bool:
         return any(field.draws_per_row for field in self._fields_of(keys).values())
+
+    def _worth_keeping(self, fields: dict[str, Field]) -> list[str]:
+        """Rows of one length can be kept in the cache folder, but others only in memory."""
+        small = scan.worth_keeping(self.source, fields)
+        ragged = [n for n in small if any(None in s.shape for s in fields[n].specs.values())]
+        if scan.fits_memory(self.source, scan.row_bytes(self.source, ragged) * len(self.source)):
+            return small
+        return [name for name in small if name not in ragged]
 
     def _fields_of(self, keys: Iterable[str]) -> dict[str, Field]:
         return {name: self._fields[name] for key in keys for name in self.slots[key].columns}
 
     def _check_columns(self, names: Iterable[str]) -> None:
-        recipe, source, labels = self._recipe, self.source, self.codebook.labels
+        recipe, source, labels = self.recipe, self.source, self.codebook.labels
         allowed = {
-            *recipe.inputs(source),
+            *recipe.candidates(source.schema),
             *recipe.labels,
             *labels,
             recipe.weight or self.codebook.weight,
@@ -147,20 +173,22 @@ class Encoder:
         columns = set(columns)
         keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
         specs: dict[str, Any] = {key: self.slots[key].spec for key in keys}
+        specs = {key: spec for key, spec in specs.items() if None not in spec.shape}
+        size = len(self.source) * sum(spec.row_bytes for spec in specs.values())
+        on_disk = not scan.fits_memory(self.source, size)
         dense: dict[str, Any] = {
-            key: np.empty((len(self.source), *shape), dtype)
+            key: cache.scratch((len(self.source), *shape), dtype, on_disk)
             for key, (shape, dtype) in specs.items()
-            if None not in shape
         }
+        prepared = {rows.start: columns for rows, columns in chunks}
 
-        def fill(chunk: Chunk) -> dict[str, Any]:
-            rows, prepared = chunk
-            encoded = self._encode(rows, keys, prepared, None)
+        def fill(rows: slice) -> dict[str, Any]:
+            encoded = self._encode(rows, keys, prepared[rows.start], None)
             for key, array in dense.items():
                 array[rows] = encoded.pop(key)
             return encoded
 
-        parts = parallel_map(fill, chunks)
+        parts = list(scan.each(fill, [rows for rows, _ in chunks], "Encoding"))
         ragged = list(parts[0])
         joined = parallel_map(lambda key: Ragged.concatenate([p[key] for p in parts]), ragged)
         self._kept |= dense | dict(zip(ragged, joined, strict=True))
@@ -174,10 +202,10 @@ class Encoder:
         for name, field in fields.items():
             draws = None
             if field.draws_per_row and epoch is not None and isinstance(rows, np.ndarray):
-                draws = order.draws(self._recipe.seed, epoch, rows, field.draws_per_row)
+                draws = order.draws(self.recipe.seed, epoch, rows, field.draws_per_row)
             with scan.located(self.source, name, rows):
                 outputs[name] = field.encode(prepared[name], draws)
-            if isinstance(field, Numeric) and field.has_unflagged_gaps(prepared[name]):
+            if isinstance(field, Measure) and field.has_unflagged_gaps(prepared[name]):
                 self._warn_of_gaps(name)
         encoded = {}
         for key in keys:
@@ -188,10 +216,9 @@ class Encoder:
     def _warn_of_gaps(self, name: str) -> None:
         if name not in self._warned:
             self._warned.add(name)
-            warnings.warn(
+            warn(
                 f"{self.source.name}, column {name!r}: gaps are filled with the training mean. The "
-                "training rows had none, so the model has no flag for them.",
-                stacklevel=2,
+                "training rows had none, so the model has no flag for them."
             )
 
 

@@ -1,53 +1,56 @@
 """Chooses a field for each column that has none, and leaves out those that are no inputs."""
 
 import re
-import warnings
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dataio import arrays
+from keras_dataio.adapter import scan, text_types
 from keras_dataio.adapter.recipe import Recipe
-from keras_dataio.adapter.scan import located, sample_rows
-from keras_dataio.errors import BadValue, DataError, shown
-from keras_dataio.fields import Categorical, Field, Image, Label, Numeric, Sequence, Text
+from keras_dataio.errors import DataError, shown, warn
+from keras_dataio.fields import Categorical, Date, Field, Image, Label, Numeric, Sequence, Text
 from keras_dataio.fields.image import is_encoded_image
-from keras_dataio.fields.numbers import not_numbers
 from keras_dataio.fields.text import as_text
 from keras_dataio.sources.base import Source
-from keras_dataio.spelling import ANY_NUMBER, LONG_INTEGER
 
 _SAMPLE_ROWS = 200
+# Whether values repeat is judged on this much of a column.
+_HEAD_BYTES = 1 << 24
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index)$)|[a-z](Id|ID)$")
-_UNNAMED = re.compile(r"Unnamed: 0$|__index_level_\d+__$")
+_COUNTER_NAME = re.compile(r"(?i)(id|key|number|serial|#|(^|[\W_])(no|nr|num|row|rownames)\.?)$")
+_UNNAMED = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__|)$")
+_IMAGE_PATH = r"(?i)\.(jpe?g|png|gif|bmp|webp)$"
 # Fewer distinct values than this are categories, however few rows there are.
 _MIN_IDS = 20
 _MIN_WORDS_OF_FREE_TEXT = 3
-_MAX_STRAY_SHARE = 0.1
+_BINS_IN_A_CROSS = 10
 
 
 def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
     """An unlearned field for each input and label. Warns once about the columns left out."""
-    candidates = recipe.inputs(source)
-    undeclared = [name for name in (*candidates, *recipe.labels) if name not in recipe.fields]
-    rows = sample_rows(source, _SAMPLE_ROWS)
-    samples = source.read(rows, [name for name in undeclared if _is_text(source.schema[name])])
+    candidates = recipe.candidates(source.schema)
+    crossed = {name for cross in recipe.crosses for name in cross}
+    choosy = recipe.columns is None and recipe.origin in ("table", "records")
     chosen: dict[str, Field] = {}
     left_out: dict[str, str] = {}
     for name in (*candidates, *recipe.labels):
+        column = _Column(source, name)
         if name in recipe.fields:
-            chosen[name] = recipe.fields[name].with_learned({})
-            continue
-        column = _Column(source, name, rows, samples.get(name))
-        if name in recipe.labels:
+            chosen[name] = column.settled(recipe.fields[name].with_learned({}))
+        elif name in recipe.labels:
             chosen[name] = column.label_field(recipe)
-            continue
-        chosen[name], reason = column.input_field(recipe)
-        if reason and recipe.columns is None and recipe.origin in ("table", "records"):
-            left_out[name] = reason
+        elif choosy and (name in source.index or _UNNAMED.match(name)):
+            left_out[name] = "the index"
+        else:
+            chosen[name], reason = column.input_field(recipe)
+            if name in crossed and isinstance(chosen[name], Numeric):
+                chosen[name] = Numeric(bins=_BINS_IN_A_CROSS)
+            elif reason and choosy and name not in crossed:
+                left_out[name] = reason
     if len(left_out) == len(candidates):  # Text is the input when there is no other.
-        left_out = {n: why for n, why in left_out.items() if not isinstance(chosen[n], Text)}
+        left_out = {n: why for n, why in left_out.items() if not isinstance(chosen.get(n), Text)}
     reasons = ", ".join(f"{shown(name)} ({why})" for name, why in left_out.items())
     chosen = {name: field for name, field in chosen.items() if name not in left_out}
     if all(name in recipe.labels and not isinstance(f, Text) for name, f in chosen.items()):
@@ -55,13 +58,22 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
             f"{source.name} has no column to use as an input."
             + (f" Left out: {reasons}. Name those to keep in `columns=`." if left_out else "")
         )
+    for name in crossed:
+        _check_crossable(name, None if name in recipe.labels else chosen.get(name))
     if left_out:
-        warnings.warn(
-            f"{source.name}: left out of the inputs: {reasons}. "
-            "Choose the inputs yourself with `columns=` or `exclude=`.",
-            stacklevel=2,
+        warn(
+            f"{source.name}: left out of the inputs: {reasons}. To keep one, give it a field in "
+            "`fields=`, or list the inputs in `columns=`."
         )
     return chosen
+
+
+def _check_crossable(name: str, field: Field | None) -> None:
+    if not (isinstance(field, Categorical) or (isinstance(field, Numeric) and field.bins)):
+        raise ValueError(
+            f"{name!r} is in `crosses=`, so it must be an input with the field `kd.Categorical()` "
+            f"or `kd.Numeric(bins=)`. It is {repr(field) if field else 'no input'}."
+        )
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -69,37 +81,49 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 class _Column:
-    """Questions about one column. A sample answers most; the rest read all of it."""
+    """Questions about one column. A sample answers most."""
 
-    def __init__(
-        self, source: Source, name: str, rows: np.ndarray, sample: pa.Array | None
-    ) -> None:
-        self._source, self._name, self._rows, self._sample = source, name, rows, sample
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._name = source, name
         self._type = source.schema[name]
         self._shape = arrays.row_shape(self._type)
         self._element = arrays.element_type(self._type)
 
+    def settled(self, field: Field) -> Field:
+        if not isinstance(field, Date):
+            return field
+        verdict = text_types.verdict_on(self._source, self._name) if _is_text(self._type) else None
+        return text_types.with_order(field, self._source, self._name, verdict)
+
     def label_field(self, recipe: Recipe) -> Field:
         if self._shape and _is_text(self._element):
-            return Text()
+            return Text() if recipe.origin == "records" else Label(multi=True)
         if None in self._shape:
             return Sequence()
-        if self._sample is None:
+        if not _is_text(self._type) or self._name in self._source.categories:
             return Label()
-        text = self._text()
-        if recipe.origin == "lines" and (_words(text) > 1 or self._mostly_distinct(text, 0)):
-            return Text()
-        self._refuse_stray_text(text, "kd.Label()")
+        if recipe.origin == "lines":
+            text = self._text()
+            if _words(text) > 1 or self._mostly_distinct(text, 0):
+                return Text()
+        verdict = text_types.verdict_on(self._source, self._name)
+        text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Label()")
         return Label()
 
     def input_field(self, recipe: Recipe) -> tuple[Field, str | None]:
         """The field, and the reason not to use the column unasked, if there is one."""
         if self._type == pa.null():
             return Numeric(), "empty"
-        if self._sample is not None:
-            return (Text(), None) if recipe.origin == "lines" else self._text_field(self._sample)
+        if self._name in self._source.categories:
+            return Categorical(), self._why_not_values()
+        if self._type == arrays.TEXT and self._name in self._source.reading.get("answers", ()):
+            return Numeric(), self._why_not_values()
+        if _is_text(self._type):
+            return (Text(), None) if recipe.origin == "lines" else self._text_field()
         if _is_text(self._element):
             return Text(), None
+        if arrays.is_date(self._type):
+            return self.settled(Date()), self._why_not_values()
         if not arrays.is_number(self._element):
             raise DataError(
                 f"{self._source.name}, column {self._name!r}: no field reads {self._type}. "
@@ -109,70 +133,72 @@ class _Column:
             return Sequence(), None
         if self._element == pa.uint8() and self._shape[2:] in ((1,), (3,)):
             return Image(), None
-        return Numeric(), self._why_not_a_number()
+        return Numeric(), self._why_not_values()
 
-    def _text_field(self, sample: pa.Array) -> tuple[Field, str | None]:
-        filled = sample.drop_null()
-        if self._type == arrays.BYTES and any(is_encoded_image(v.as_buffer()) for v in filled):
-            return Image(), None
+    def _text_field(self) -> tuple[Field, str | None]:
+        if self._type == arrays.BYTES:
+            filled = self._source.column(self._name, self._sample_rows()).drop_null()
+            if any(is_encoded_image(value.as_buffer()) for value in filled):
+                return Image(), None
+        verdict = text_types.verdict_on(self._source, self._name)
+        text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Categorical()")
+        if verdict and verdict.kind in ("date", "time"):
+            return text_types.with_order(Date(), self._source, self._name, verdict), None
         text = self._text()
-        self._refuse_stray_text(text, "kd.Categorical()")
         if not self._mostly_distinct(text, _MIN_IDS):
-            return Categorical(), None
+            return Categorical(), self._why_not_values()
+        if (
+            self._type == arrays.TEXT
+            and pc.all(pc.match_substring_regex(text, _IMAGE_PATH)).as_py()
+        ):
+            return Image(), "paths, which `kd.Image(size)` would read"
         if _words(text) >= _MIN_WORDS_OF_FREE_TEXT:
             return Text(), "free text"
         return Categorical(), "mostly unique values"
 
-    def _why_not_a_number(self) -> str | None:
-        unnamed = _UNNAMED.match(self._name)
-        if pa.types.is_integer(self._type) and (unnamed or _ID_NAME.search(self._name)):
-            distinct = pc.count_distinct(self._whole()).as_py()
-            return "an id" if distinct == len(self._source) > 1 else None
-        if not self._shape and self._read(self._rows[:1]).null_count:
-            return "empty" if self._whole().null_count == len(self._source) else None
-        return None
+    def _why_not_values(self) -> str | None:
+        if self._is_id():
+            return "an id"
+        if self._shape or not self._source.column(self._name, slice(0, 1)).null_count:
+            return None
+        parts = (self._source.column(self._name, rows) for rows in self._chunks())
+        return "empty" if all(part.null_count == len(part) for part in parts) else None
 
-    def _refuse_stray_text(self, text: pa.Array, remedy: str) -> None:
-        """One typo must not turn a column of numbers into thousands of categories."""
-        if not _mostly_numbers(text, 2 * _MAX_STRAY_SHARE):
-            return
-        with located(self._source, self._name, slice(0, None)):
-            whole = as_text(self._whole())
-            strays = not_numbers(whole)
-            are_codes = pc.any(pc.match_substring_regex(whole, rf"^0\d|{LONG_INTEGER}")).as_py()
-            allowed = max(_MAX_STRAY_SHARE * (len(whole) - whole.null_count), 1)
-            if 0 < strays.sum() <= allowed and not are_codes:
-                row = arrays.first_row(strays)
-                raise BadValue(
-                    row,
-                    f"{shown(whole[row].as_py())} is not a number, but nearly all other values "
-                    "are. Mend it, list it in `missing=` if it means a gap, or pass "
-                    f"`fields={{{self._name!r}: {remedy}}}` if the values are names.",
-                )
+    def _is_id(self) -> bool:
+        is_named = _ID_NAME.search(self._name)
+        may_be_numbers = pa.types.is_integer(self._type) or self._type == pa.float64()
+        if not may_be_numbers or not (is_named or _COUNTER_NAME.search(self._name)):
+            return False
+        values = np.sort(np.asarray(self._head().drop_null()))
+        steps = np.diff(values)
+        if not len(steps) or not steps.all() or (values != values.round()).any():
+            return False
+        # `amount_paid` ends like `userid`, but its values do not lie side by side.
+        return bool(is_named) or (len(values) >= _MIN_IDS and np.median(steps) == 1)
 
-    def _mostly_distinct(self, text: pa.Array, minimum: int) -> bool:
+    def _mostly_distinct(self, sample: pa.Array, minimum: int) -> bool:
         def test(column: pa.Array) -> bool:
             return bool(pc.count_distinct(column).as_py() > max(len(column) / 2, minimum))
 
-        return test(text) and test(self._whole())
+        return test(sample) and test(self._head())
+
+    def _sample_rows(self) -> np.ndarray:
+        return scan.sample_rows(self._source, _SAMPLE_ROWS)
 
     def _text(self) -> pa.Array:
-        with located(self._source, self._name, self._rows):
-            return as_text(self._sample)
+        rows = self._sample_rows()
+        with scan.located(self._source, self._name, rows):
+            return as_text(self._source.column(self._name, rows))
 
-    def _whole(self) -> pa.Array:
-        return self._read(slice(0, len(self._source)))
+    def _chunks(self) -> list[slice]:
+        return scan.chunks(self._source, [self._name])
 
-    def _read(self, rows: np.ndarray | slice) -> pa.Array:
-        return self._source.read(rows, [self._name])[self._name]
+    def _head(self) -> pa.Array:
+        rows = int(_HEAD_BYTES / scan.row_bytes(self._source, [self._name])) + _SAMPLE_ROWS
+        return self._source.column(self._name, slice(0, min(rows, len(self._source))))
 
 
 def _words(text: pa.Array) -> float:
     """The mean number of words in a cell."""
     words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(text))
     return pc.mean(pc.list_value_length(words)).as_py() or 0
-
-
-def _mostly_numbers(text: pa.Array, slack: float) -> bool:
-    share = pc.mean(pc.match_substring_regex(text, ANY_NUMBER)).as_py()
-    return share is not None and share >= 1 - slack

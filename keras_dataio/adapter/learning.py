@@ -14,6 +14,7 @@ from keras_dataio.threads import parallel_map
 Chunk = tuple[slice, dict[str, Any]]  # Rows, and their prepared columns.
 
 _SAMPLE_ROWS = 64
+_MAX_UNFOLDED = 32
 
 
 def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
@@ -21,26 +22,20 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     if not len(source):
         raise DataError(f"{source.name} has no rows to learn from.")
     fields = choose_fields(source, recipe)
-    kept = scan.worth_keeping(source, fields)
-    sampled = [name for name, field in fields.items() if field.learns_from_sample]
-    handled = {*kept, *sampled}
-    streamed = [name for name in fields if name not in handled]
+    source = recipe.with_image_files(source, fields)
+    sampled = {name: field for name, field in fields.items() if field.learns_from_sample}
+    kept = {name: fields[name] for name in scan.worth_keeping(source, fields)}
+    if not scan.fits_memory(source, scan.row_bytes(source, list(kept)) * len(source)):
+        kept = {}
+    streamed = {n: field for n, field in fields.items() if n not in kept and n not in sampled}
 
     summaries: dict[str, list[Any]] = {name: [] for name in fields}
-    chunks: list[Chunk] = []
-    for names in filter(None, (kept, streamed, sampled)):
-        group = {name: fields[name] for name in names}
-        parts: list[Any] = (
-            [scan.sample_rows(source, _SAMPLE_ROWS)]
-            if names is sampled
-            else scan.chunks(source, names)
-        )
-        results = _summarise(source, group, parts, keep=names is kept)
-        for rows, (found, prepared) in zip(parts, results, strict=True):
-            for name in names:
-                summaries[name].append(found[name])
-            if prepared:
-                chunks.append((rows, prepared))
+    for name, summary in _summarise(source, sampled, scan.sample_rows(source, _SAMPLE_ROWS))[
+        0
+    ].items():
+        summaries[name].append(summary)
+    chunks = _go_through(source, kept, summaries, keep=True)
+    _go_through(source, streamed, summaries, keep=False)
 
     packed = recipe.origin == "table" if recipe.pack is None else recipe.pack
 
@@ -51,21 +46,39 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
                 return field.settle(packed and packed_key(field) is not None)
             return field
 
-    learned = dict(zip(fields, parallel_map(finish, fields), strict=True))
     codebook = Codebook(
-        learned, labels=recipe.labels, weight=recipe.weight, packed=packed, reading=source.reading
+        dict(zip(fields, parallel_map(finish, fields), strict=True)),
+        labels=recipe.labels,
+        weight=recipe.weight,
+        packed=packed,
+        groups=recipe.groups,
+        crosses=recipe.crosses,
+        reading=source.reading,
     )
     return codebook, chunks
 
 
-def _summarise(
-    source: Source, fields: dict[str, Field], parts: list[Rows], keep: bool
-) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    def work(rows: Rows) -> tuple[dict[str, Any], dict[str, Any]]:
-        prepared, summaries = scan.prepare(source, fields, rows), {}
-        for name, field in fields.items():
-            with scan.located(source, name, rows):
-                summaries[name] = field.summarise(prepared[name])
-        return summaries, prepared if keep else {}
+def _go_through(
+    source: Source, fields: dict[str, Field], summaries: dict[str, list[Any]], keep: bool
+) -> list[Chunk]:
+    """Adds to `summaries`."""
+    parts = scan.chunks(source, list(fields)) if fields else []
+    chunks = []
+    results = scan.each(lambda rows: (rows, _summarise(source, fields, rows)), parts, "Learning")
+    for rows, (found, prepared) in results:
+        for name, summary in found.items():
+            summaries[name].append(summary)
+            if len(summaries[name]) > _MAX_UNFOLDED:
+                summaries[name] = fields[name].fold(summaries[name])
+        chunks += [(rows, prepared)] if keep else []
+    return chunks
 
-    return parallel_map(work, parts)
+
+def _summarise(
+    source: Source, fields: dict[str, Field], rows: Rows
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    prepared, summaries = scan.prepare(source, fields, rows), {}
+    for name, field in fields.items():
+        with scan.located(source, name, rows):
+            summaries[name] = field.summarise(prepared[name])
+    return summaries, prepared

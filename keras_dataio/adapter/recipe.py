@@ -1,35 +1,77 @@
 """What the user asked of a source's columns."""
 
-from collections.abc import Iterator
+import numbers
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Sequence as Ordered
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from keras_dataio.errors import check_count, no_such_column
-from keras_dataio.fields import Codebook, Field, Label, Sequence, Text
+from keras_dataio.arrays import TEXT
+from keras_dataio.errors import check_count, listed, no_such_column
+from keras_dataio.fields import Codebook, Field, Image, Label, Sequence, Text
 from keras_dataio.sources.base import Source
+from keras_dataio.sources.derived import FileContents
 
 # "table" and "records" hold columns that nobody meant as inputs; "arrays" and "lines" do not.
 Origin = Literal["table", "records", "arrays", "lines"]
+Key = str | int
+Names = Key | Iterable[Key]
+
+
+def keys_of(names: Names | None) -> list[Key]:
+    if names is None:
+        return []
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def resolve(
+    names: Names | None, columns: Ordered[str], more: Collection[str] = ()
+) -> tuple[str, ...]:
+    """An integer that names no column is a position. A nested dict's name is all its columns."""
+    known, found = {*columns, *more}, []
+    for key in keys_of(names):
+        if str(key) in known:
+            found.append(str(key))
+        elif isinstance(key, numbers.Integral) and -len(columns) <= key < len(columns):
+            found.append(columns[key])
+        else:
+            found += [name for name in columns if name.startswith(f"{key}/")] or [str(key)]
+    return tuple(found)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The keywords that all constructors share, and the kind of data that they were given."""
+    """The keywords that all constructors share, and the kind of data that they were given.
+
+    Attributes:
+        functions: Those given to `DataAdapter.map`, in order.
+    """
 
     origin: Origin
     labels: tuple[str, ...] = ()
     weight: str | None = None
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()
     fields: dict[str, Field] = field(default_factory=dict)
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    crosses: tuple[tuple[str, ...], ...] = ()
     pack: bool | None = None
+    skip_bad_rows: bool = False
     batch_size: int = 32
     seed: int = 0
     drop_remainder: bool = False
+    functions: tuple[Callable[..., Any], ...] = ()
 
     def __post_init__(self) -> None:
         check_count("batch_size", self.batch_size)
         check_count("seed", self.seed, minimum=0)
+        if any(len(cross) < 2 for cross in self.crosses):
+            raise ValueError("`crosses` lists tuples of columns, as in `[('sex', 'age')]`.")
+        self._check_fields()
+        self._check_groups()
+
+    def _check_fields(self) -> None:
         for name, declared in self.fields.items():
             if not isinstance(declared, Field):
                 raise TypeError(
@@ -44,6 +86,16 @@ class Recipe:
             if self.labels and name not in self.labels and isinstance(declared, Label):
                 raise ValueError(f"{name!r} has a `kd.Label` field, but is not named in `label=`.")
 
+    def _check_groups(self) -> None:
+        targets = {name for label in self.labels for name in self.groups.get(label, [label])}
+        for group, members in self.groups.items():
+            if not members:
+                raise ValueError(f"The group {group!r} has no columns.")
+            if group in self.candidates([group]) and (leaked := targets.intersection(members)):
+                raise ValueError(
+                    f"The input group {group!r} holds the label {listed(sorted(leaked))}."
+                )
+
     def mentions(self) -> Iterator[tuple[str, str]]:
         """Each column named, with the keyword that names it."""
         named = {
@@ -51,25 +103,47 @@ class Recipe:
             "weight": [] if self.weight is None else [self.weight],
             "columns": self.columns or (),
             "exclude": self.exclude,
+            "index": self.index,
             "fields": self.fields,
+            "crosses": [name for cross in self.crosses for name in cross],
         }
         return ((name, keyword) for keyword, names in named.items() for name in names)
 
-    def check(self, source: Source) -> None:
+    def check(self, columns: Collection[str], where: str) -> None:
+        known = set(columns)
         for name, keyword in self.mentions():
-            if name not in source.schema:
-                raise no_such_column(name, source.schema, source.name, f"named in `{keyword}=`")
+            if name not in known:
+                raise no_such_column(name, columns, where, f"named in `{keyword}=`")
 
-    def inputs(self, source: Source) -> list[str]:
-        """The columns that may become inputs, in order."""
+    def candidates(self, columns: Iterable[str]) -> list[str]:
+        """Those of a source's columns that may become inputs, in order."""
         reserved = {*self.labels, self.weight, *self.exclude}
-        names = source.schema if self.columns is None else self.columns
+        if self.columns is None:
+            members = {name for group in self.groups.values() for name in group}
+            reserved |= {*self.index, *(members - set(self.groups))}
+        names = columns if self.columns is None else self.columns
         return [name for name in names if name not in reserved]
+
+    def with_image_files(self, source: Source, fields: Mapping[str, Field]) -> Source:
+        """The source with the files' bytes in place of the paths that `Image` fields read."""
+        roots = {
+            name: getattr(self.fields.get(name), "root", None)
+            for name, own in fields.items()
+            if isinstance(own, Image) and source.schema.get(name) == TEXT
+        }
+        return FileContents(source, roots) if roots else source
 
     def conflict(self, codebook: Codebook) -> str | None:
         """What was asked for that `codebook` would not do."""
         if self.pack not in (None, codebook.packed):
             return f"pack={self.pack}, but the codebook has pack={codebook.packed}"
+        if self.crosses not in ((), codebook.crosses):
+            return f"crosses={list(self.crosses)}, but the codebook has {list(codebook.crosses)}"
+        for name, members in self.groups.items():
+            if (known := codebook.groups.get(name, members)) != members:
+                return (
+                    f"the group {name!r} of {listed(members)}, but the codebook has {listed(known)}"
+                )
         for name, declared in self.fields.items():
             if name in codebook.fields and not codebook.fields[name].accepts(declared):
                 return f"{declared!r} for {name!r}, but the codebook has {codebook.fields[name]!r}"

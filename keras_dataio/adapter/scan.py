@@ -1,22 +1,26 @@
 """Going through a source's columns in chunks, with errors that say where."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import arrays
+from keras_dataio import arrays, cache, splits
 from keras_dataio.errors import BadValue, DataError
 from keras_dataio.fields import Field, Image
-from keras_dataio.sources.base import Rows, Source
+from keras_dataio.progress import Progress
+from keras_dataio.sources.base import Rows, Selection, Source
+from keras_dataio.threads import stream_map
 
-# Small columns are encoded once and kept, if together they fit in this many bytes.
-KEPT_BYTES = 2**31
+Result = TypeVar("Result")
 
+# What is made of a source that is not in the cache may take this much memory.
+_MEMORY_BYTES = 2**31
 _MAX_KEPT_VALUES_PER_ROW = 256
+_MAX_COPIED_ARRAY_BYTES = 2**22
 _CHUNK_BYTES = 2**23
 _MIN_SHARED_ROWS = 4096
 _SIZE_SAMPLE_ROWS = 16
@@ -51,26 +55,63 @@ def sample_rows(source: Source, count: int) -> np.ndarray:
     return np.linspace(0, len(source) - 1, min(count, len(source)), dtype=np.int64)
 
 
-def _row_bytes(source: Source, columns: Sequence[str]) -> float:
+def row_bytes(source: Source, columns: Sequence[str]) -> float:
+    """An estimate, from the types where they tell."""
+    sizes = {name: _fixed_bytes(source.schema[name]) for name in columns}
     rows = sample_rows(source, _SIZE_SAMPLE_ROWS)
-    return (
-        sum(column.nbytes for column in source.read(rows, columns).values()) / max(len(rows), 1) + 1
-    )
+    sample = source.read(rows, [name for name, size in sizes.items() if size is None])
+    sampled = sum(column.nbytes for column in sample.values()) / max(len(rows), 1)
+    return 1 + sampled + sum(filter(None, sizes.values()))
+
+
+def _fixed_bytes(kind: pa.DataType) -> int | None:
+    shape, element = arrays.row_shape(kind), arrays.element_type(kind)
+    if None in shape or not (arrays.is_number(element) or arrays.is_date(element)):
+        return None
+    return math.prod(size or 1 for size in shape) * max(element.bit_width // 8, 1)
 
 
 def chunks(source: Source, columns: Sequence[str]) -> list[slice]:
     """Row ranges for threads to share. They do not depend on the cores, so neither do sums."""
-    size = max(int(_CHUNK_BYTES / _row_bytes(source, columns)), 1)
-    size = min(size, max(-(-len(source) // 4), _MIN_SHARED_ROWS))
+    # Each column of a chunk costs some calls, so wide tables get longer ones.
+    size = int(_CHUNK_BYTES * np.clip(len(columns) / 256, 1, 4) / row_bytes(source, columns))
+    size = np.clip(max(-(-len(source) // 4), _MIN_SHARED_ROWS), 1, max(size, 1)).item()
     return [slice(start, min(start + size, len(source))) for start in range(0, len(source), size)]
+
+
+def each(work: Callable[[slice], Result], parts: Sequence[slice], doing: str) -> Iterator[Result]:
+    """`map(work, parts)` on threads, with a progress bar if it takes long."""
+    if len(parts) < 2:
+        yield from map(work, parts)
+        return
+    with Progress(doing, parts[-1].stop, " rows") as progress, stream_map(work, parts) as results:
+        for rows, result in zip(parts, results, strict=True):
+            progress.advance(rows.stop - rows.start)
+            yield result
+
+
+def keep_rows(source: Source, columns: Sequence[str], test: Callable[[slice], Any]) -> Selection:
+    """The rows for which `test`, given each chunk of them in turn, returns true."""
+    mask = cache.per_row(len(source), bool)
+    for rows in chunks(source, columns):
+        mask[rows] = test(rows)
+    return Selection(source, splits.rows_of(mask, True))
+
+
+def fits_memory(source: Source, size: float) -> bool:
+    """Whether `size` bytes that are made of the source may stay in memory."""
+    return size <= (cache.memory_budget() if source.on_disk else _MEMORY_BYTES)
 
 
 def worth_keeping(source: Source, fields: Mapping[str, Field]) -> list[str]:
     """The columns to encode once and keep. Images and large arrays are read as they are needed."""
-    small = [name for name, field in fields.items() if _is_small(field, source.schema[name])]
-    return small if small and _row_bytes(source, small) * len(source) <= KEPT_BYTES else []
+    return [name for name, field in fields.items() if _is_small(field, source, source.schema[name])]
 
 
-def _is_small(field: Field, kind: pa.DataType) -> bool:
-    values = math.prod(size or 1 for size in arrays.row_shape(kind))
+def _is_small(field: Field, source: Source, kind: pa.DataType) -> bool:
+    shape = arrays.row_shape(kind)
+    size = _fixed_bytes(kind) if shape and source.has_own_arrays else None
+    if size and size * len(source) > _MAX_COPIED_ARRAY_BYTES:
+        return False
+    values = math.prod(size or 1 for size in shape)
     return not isinstance(field, Image) and values <= _MAX_KEPT_VALUES_PER_ROW

@@ -1,6 +1,5 @@
 """What each argument of `fit`, `evaluate` and `predict` means for an adapter."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from keras_dataio.bridge import binding, checks, weights
 from keras_dataio.bridge.feed import Feed
 from keras_dataio.bridge.matching import match_inputs
 from keras_dataio.bridge.running import run
-from keras_dataio.errors import DataError, check_count
+from keras_dataio.errors import DataError, check_count, warn
 from keras_dataio.fields import Codebook
 
 Arguments = dict[str, Any]
@@ -40,7 +39,7 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
             batcher = match_inputs(model, train.encoder(codebook), with_targets=with_targets)
         shuffle = bool(arguments["shuffle"])
         order = train.make_order(batcher, batch_size, shuffle=shuffle, training=True)
-        checks.check_labels(model, batcher)
+        checks.match_labels(model, batcher)
         batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order.num_rows)
         steps = arguments["steps_per_epoch"]
         if steps is not None:
@@ -109,13 +108,12 @@ def _ordered_feed(
     if steps is not None:
         check_count("steps", steps)
         if steps > order.batches_per_pass:
-            warnings.warn(
+            warn(
                 f"{steps} steps were asked for, but there are only {order.batches_per_pass} "
-                f"batches of {order.batch_size}. Each row is used once.",
-                stacklevel=2,
+                f"batches of {order.batch_size}. Each row is used once."
             )
             steps = None
-    checks.check_labels(model, batcher)
+    checks.match_labels(model, batcher)
     rows = order.num_rows if steps is None else steps * order.batch_size
     batcher.reweigh = weights.reweigh(model, batcher, None, rows)
     return Feed(batcher, order, steps)
@@ -124,6 +122,8 @@ def _ordered_feed(
 def _wants_targets(model: keras.Model, data: DataAdapter, codebook: Codebook) -> bool:
     """A model without a compiled loss, such as an autoencoder with its own step, needs none."""
     data.encoder(codebook).check_labels()
+    if data.recipe.functions:  # They may make targets of their own.
+        return True
     if not codebook.labels and losses.has_loss(model) and not checks.has_own_step(model):
         raise DataError(f"{data!r} has no label for the model's loss. Open it with `label=`.")
     return bool(codebook.labels)

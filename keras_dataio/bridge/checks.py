@@ -1,4 +1,4 @@
-"""Checks labels against the model's outputs and loss, before the first step."""
+"""Matches labels with the model's outputs and loss, before the first step."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from keras_dataio.adapter.scan import located
 from keras_dataio.arrays import Ragged, first_row
 from keras_dataio.augmented_model import AugmentedModel
 from keras_dataio.bridge.tracing import symbolic_outputs
-from keras_dataio.errors import BadValue, DataError
+from keras_dataio.errors import BadValue, DataError, listed
 from keras_dataio.fields.base import Encoded
 from keras_dataio.fields.codebook import batch_key
 
@@ -24,12 +24,16 @@ def has_own_step(model: keras.Model) -> bool:
     )
 
 
-def check_labels(model: keras.Model, batcher: Batcher) -> None:
+def match_labels(model: keras.Model, batcher: Batcher) -> None:
     """Out of range, a class id gives NaN, a row of zeros or a clipped index, by backend."""
-    if not batcher.label_keys or has_own_step(model) or not losses.has_loss(model):
+    is_plain = batcher.label_keys and batcher.keeps_labels and not has_own_step(model)
+    if not (is_plain and losses.has_loss(model)):
         return
     outputs = symbolic_outputs(model, batcher)
     names = list(outputs)
+    if len(names) == 1 < len(batcher.label_keys):
+        _stack_labels(batcher, losses.compiled_loss(model), outputs[names[0]].shape)
+        return
     for label, key in batcher.label_keys.items():
         name = names[0] if len(names) == 1 else batch_key(label)
         if name not in outputs:
@@ -42,6 +46,25 @@ def check_labels(model: keras.Model, batcher: Batcher) -> None:
         top = _top_label(model, loss, label, batcher.spec(key), outputs[name].shape)
         if top is not None:
             _check_range(batcher, label, top, loss)
+
+
+def _stack_labels(batcher: Batcher, loss: Any, shape: tuple[Any, ...]) -> None:
+    """Several labels for one output are its columns, as in multi-label classification."""
+    fields = batcher.encoder.codebook.fields
+    are_numbers = all(
+        not batcher.spec(key).shape and len(fields[label].learned.get("classes", ())) <= 2
+        for label, key in batcher.label_keys.items()
+    )
+    fits = tuple(shape[1:]) == (len(batcher.label_keys),) and losses.kind_of(loss) != "sparse"
+    if not (are_numbers and fits) or batcher.encoder.recipe.functions:
+        raise DataError(
+            f"The labels {listed(batcher.label_keys)} need outputs of those names, but the model "
+            f"has one output, of shape {tuple(shape[1:])}. One output serves only for labels of "
+            "one number a row, with a unit for each, and without `map`."
+        )
+    batcher.stacks_labels = True
+    for label in batcher.label_keys if losses.kind_of(loss) else ():
+        _check_range(batcher, label, 1, loss)
 
 
 def _top_label(

@@ -6,6 +6,7 @@ import keras
 
 from keras_dataio.adapter.batcher import Batcher
 from keras_dataio.adapter.encoder import Encoder
+from keras_dataio.adapter.mapped import MappedBatcher
 from keras_dataio.augmented_model import AugmentedModel
 from keras_dataio.errors import DataError, listed
 from keras_dataio.fields import Spec
@@ -15,9 +16,10 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
     """Batches with just the model's inputs. Some Keras versions misfeed an extra key in silence."""
     network = model.model if isinstance(model, AugmentedModel) else model
     declared = _declared_inputs(network)
+    mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
     if declared is None:
-        return Batcher(encoder, with_targets=with_targets)
-    available = encoder.codebook.inputs
+        return mapped or Batcher(encoder, with_targets=with_targets)
+    available = mapped.inputs if mapped else {k: s.spec for k, s in encoder.codebook.inputs.items()}
     if isinstance(declared, dict):
         tensors = dict(declared)
     else:
@@ -33,13 +35,16 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
     # Layers such as a crop change shapes on the way in.
     if not (isinstance(model, AugmentedModel) and model.augmentations):
         for key, tensor in tensors.items():
-            _check_fit(key, available[key].spec, tensor, encoder.source.name)
+            _check_fit(key, available[key], tensor, encoder.source.name)
     widths = {
         key: tensor.shape[1]
         for key, tensor in tensors.items()
         if len(tensor.shape) > 1 and tensor.shape[1] is not None
     }
     bare = len(tensors) == 1 and not isinstance(declared, dict)
+    if mapped:
+        mapped.choose(list(tensors), bare)
+        return mapped
     return Batcher(encoder, with_targets=with_targets, keys=list(tensors), bare=bare, widths=widths)
 
 

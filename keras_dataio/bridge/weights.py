@@ -1,6 +1,5 @@
 """Sample weights that depend on the call: class weights, and a loss that ignores padding."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +9,14 @@ import numpy as np
 from keras_dataio import losses
 from keras_dataio.adapter.batcher import Batcher, Reweigh
 from keras_dataio.bridge.tracing import output_is_masked
-from keras_dataio.errors import listed
+from keras_dataio.errors import listed, shown, warn
 from keras_dataio.fields import Label
+from keras_dataio.fields.statistics import Sketch
+
+_NEEDS_ONE_CLASS = (
+    "`class_weight` needs one label with one class a row. Otherwise put the weights in a column "
+    "and name it with `weight=`."
+)
 
 
 def reweigh(
@@ -23,31 +28,37 @@ def reweigh(
 
 
 def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
-    if not isinstance(class_weight, Mapping):
+    is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
+    if not (is_balanced or isinstance(class_weight, Mapping)):
         raise ValueError(
-            f"`class_weight` must map class ids or names to weights. Received: {class_weight!r}"
+            "`class_weight` must be 'balanced', or map class ids or names to weights. "
+            f"Received: {class_weight!r}"
         )
     fields = [batcher.encoder.codebook.fields[label] for label in batcher.label_keys]
     if len(fields) != 1 or not isinstance(fields[0], Label) or len(fields[0].learned["shape"]) > 1:
-        raise ValueError(
-            "`class_weight` needs one label with one class a row. Otherwise put the weights in a "
-            "column and name it with `weight=`."
-        )
+        raise ValueError(_NEEDS_ONE_CLASS)
     names = fields[0].learned.get("classes")
     (key,) = batcher.label_keys.values()
-    present = np.unique(
-        np.concatenate(batcher.encoder.survey(key, lambda y, _: np.unique(_class_ids(y))))
-    )
-    by_id = dict(zip(_ids_of(list(class_weight), names), class_weight.values(), strict=True))
+    present, counts = Sketch.exact(batcher.encoder.survey(key, _count_classes))
+    if is_balanced:
+        by_id = dict(zip(present.tolist(), counts.sum() / len(counts) / counts, strict=True))
+    else:
+        by_id = dict(zip(_ids_of(list(class_weight), names), class_weight.values(), strict=True))
     if (present != present.round()).any() or (
         by_id and not any(i in by_id for i in present.tolist())
     ):
         raise ValueError(
-            f"`class_weight` has the classes {listed(by_id)}, but the labels are "
+            f"`class_weight` is {shown(class_weight, 200)}, but the labels are "
             f"{listed(present.tolist(), 10)}. For a regression, use a `weight=` column."
         )
     table = np.array([by_id.get(class_id, 1.0) for class_id in present.tolist()])
     return lambda y, bounds, width: table[np.searchsorted(present, _class_ids(y))]
+
+
+def _count_classes(y: Any, rows: slice) -> Sketch:
+    if y.ndim > 1 and y.shape[1] > 1 and not np.allclose(y.sum(axis=1), 1, atol=0.01):
+        raise ValueError(_NEEDS_ONE_CLASS)
+    return Sketch(*np.unique(_class_ids(y), return_counts=True))
 
 
 def _class_ids(y: Any) -> np.ndarray:
@@ -91,9 +102,7 @@ def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh 
         return None
     masked = output_is_masked(model, batcher)
     if not masked and model.compiled and getattr(model._compile_metrics, "_user_metrics", None):
-        warnings.warn(
-            "`metrics=` would count the padding. Pass them as `weighted_metrics=`.", stacklevel=2
-        )
+        warn("`metrics=` would count the padding. Pass them as `weighted_metrics=`.")
     if losses.setting(loss, "reduction") not in (None, "sum_over_batch_size", "mean"):
         return None
     (key,) = batcher.label_keys.values()

@@ -3,6 +3,7 @@
 from keras_dataio.fields.base import Field, Spec
 from keras_dataio.fields.categorical import Categorical
 from keras_dataio.fields.codebook import Codebook
+from keras_dataio.fields.date import Date
 from keras_dataio.fields.image import Image
 from keras_dataio.fields.label import Label
 from keras_dataio.fields.numeric import Numeric
@@ -13,6 +14,7 @@ from keras_dataio.fields.vocabulary import Vocabulary
 __all__ = [
     "Categorical",
     "Codebook",
+    "Date",
     "Field",
     "Image",
     "Label",

@@ -1,6 +1,7 @@
 """What every field offers."""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -21,6 +22,10 @@ class Spec(NamedTuple):
 
     shape: tuple[int | None, ...]
     dtype: str
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(size or 1 for size in self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass
@@ -47,6 +52,10 @@ class Field(ABC):
 
     @abstractmethod
     def summarise(self, prepared: Any) -> Any: ...
+
+    def fold(self, summaries: list[Any]) -> list[Any]:
+        """Fewer summaries that say the same, so that a long file does not fill the memory."""
+        return summaries
 
     @abstractmethod
     def merge(self, summaries: list[Any]) -> dict[str, Any]:

@@ -1,51 +1,83 @@
 """One of a set of values."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from keras_dataio.arrays import TEXT
-from keras_dataio.errors import check_count
+from keras_dataio.errors import check_choice, check_count
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, to_codes, total_counts
+from keras_dataio.fields.lookup import Codes, to_names, total_counts
 
 UNKNOWN_ID = 0
+MAX_ONE_HOT = 255
+_MAX_LISTED = 100_000
+_BUCKETS = 1 << 17
+
+_Summary = tuple[pa.Table | None, bool]  # The counts, unless too many, and whether there are gaps.
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Categorical(Field):
-    """Strings or numbers as int32 ids; `preprocessor()` makes them one-hot inside the model.
+    """Strings or numbers as int32 ids, which `preprocessor()` encodes inside the model.
 
     Id 0 is any rare or unseen value. The training values follow from 1, sorted as text. If the
     training rows have gaps, a gap is the last id; otherwise it counts as unseen.
 
     Args:
+        encoding: `"one_hot"`, `"embedding"`, or `"hash"`, which keeps no list of values. By default
+            one-hot up to 255 values, an embedding up to 100,000, and hashing beyond.
         min_count: A value that occurs less often in training is rare.
+        buckets: How many ids to hash into: 131,072 by default. Up to 255 are one-hot.
+        embedding_size: The length of an embedding.
     """
 
+    encoding: str | None = None
+    _: KW_ONLY
     min_count: int = 1
+    buckets: int | None = None
+    embedding_size: int = 16
 
     def __post_init__(self) -> None:
+        check_choice("encoding", self.encoding, [None, "one_hot", "embedding", "hash"])
         check_count("min_count", self.min_count)
+        check_count("embedding_size", self.embedding_size)
+        if self.buckets is not None:
+            check_count("buckets", self.buckets)
+            check_choice("encoding", self.encoding, [None, "hash"])
+            self.encoding = "hash"
+        if self.encoding == "hash" and self.min_count > 1:
+            raise ValueError("Hashing counts no values, so `min_count` does not apply.")
 
     def prepare(self, column: pa.Array) -> Codes:
-        return to_codes(column)
+        return to_names(column)
 
-    def summarise(self, prepared: Codes) -> tuple[pa.Table, bool]:
-        return prepared.counts(), bool(prepared.gaps().any())
+    def summarise(self, prepared: Codes) -> _Summary:
+        return None if self.encoding == "hash" else prepared.counts(), bool(prepared.gaps().any())
 
-    def merge(self, summaries: list[tuple[pa.Table, bool]]) -> dict[str, Any]:
-        values = total_counts([counts for counts, _ in summaries], self.min_count)["value"]
-        return {
-            "categories": values.sort().to_pylist(),
-            "has_gap_id": any(has_gaps for _, has_gaps in summaries),
-        }
+    def fold(self, summaries: list[_Summary]) -> list[_Summary]:
+        tables = [counts for counts, _ in summaries if counts is not None]
+        total = total_counts(tables) if len(tables) == len(summaries) else None
+        if total is not None and self.encoding is None:
+            frequent = np.count_nonzero(total["count"].to_numpy() >= self.min_count)
+            total = None if frequent > _MAX_LISTED else total
+        return [(total, any(has_gaps for _, has_gaps in summaries))]
+
+    def merge(self, summaries: list[_Summary]) -> dict[str, Any]:
+        ((total, has_gaps),) = self.fold(summaries)
+        if total is None:
+            return {"buckets": self.buckets or _BUCKETS, "has_gap_id": has_gaps}
+        values = total["value"].filter(total["count"].to_numpy() >= self.min_count)
+        return {"categories": values.sort().to_pylist(), "has_gap_id": has_gaps}
 
     def encode(self, prepared: Codes, draws: np.ndarray | None = None) -> dict[str, Encoded]:
         gap = self.num_ids - 1 if self.learned["has_gap_id"] else UNKNOWN_ID
+        if self.is_hashed:
+            ids = (prepared.hashes() % np.uint64(self.learned["buckets"])).astype(np.int32) + 1
+            return {MAIN: np.append(ids, np.int32(gap)).take(prepared.indices)}
         return {MAIN: prepared.ids(self._categories, first=1, unknown=UNKNOWN_ID, gap=gap)}
 
     @functools.cached_property
@@ -53,13 +85,27 @@ class Categorical(Field):
         return pa.array(self.learned["categories"], TEXT)
 
     @property
+    def is_hashed(self) -> bool:
+        return "buckets" in self.learned
+
+    @property
+    def is_one_hot(self) -> bool:
+        if self.encoding in (None, "hash"):
+            return self.num_ids - 1 <= MAX_ONE_HOT
+        return self.encoding == "one_hot"
+
+    @property
     def num_ids(self) -> int:
-        return 1 + len(self.learned["categories"]) + int(self.learned["has_gap_id"])
+        values = self.learned["buckets"] if self.is_hashed else len(self.learned["categories"])
+        return 1 + values + int(self.learned["has_gap_id"])
 
     @property
     def names(self) -> list[str]:
         """What each id stands for."""
-        return ["<UNK>", *self.learned["categories"], "<MISSING>"][: self.num_ids]
+        values = self.learned.get("categories")
+        if values is None:
+            values = [f"<BUCKET {number}>" for number in range(self.learned["buckets"])]
+        return ["<UNK>", *values, "<MISSING>"][: self.num_ids]
 
     @property
     def specs(self) -> dict[str, Spec]:

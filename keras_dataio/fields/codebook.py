@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from typing import Any
 from keras_dataio.errors import DataError
 from keras_dataio.fields.base import MAIN, Field, Spec
 from keras_dataio.fields.categorical import Categorical
+from keras_dataio.fields.date import Date
 from keras_dataio.fields.image import Image
 from keras_dataio.fields.label import Label
+from keras_dataio.fields.measure import MISSING
 from keras_dataio.fields.numeric import Numeric
 from keras_dataio.fields.sequence import Sequence
 from keras_dataio.fields.text import Text
@@ -21,7 +23,7 @@ FORMAT = 1
 NUMERIC, CATEGORICAL = "numeric", "categorical"
 
 _FIELD_TYPES: dict[str, type[Field]] = {
-    kind.__name__: kind for kind in (Categorical, Image, Label, Numeric, Sequence, Text)
+    kind.__name__: kind for kind in (Categorical, Date, Image, Label, Numeric, Sequence, Text)
 }
 
 
@@ -50,6 +52,8 @@ def packed_key(field: Field) -> str | None:
     """The matrix that a learned field joins when its table is packed."""
     if isinstance(field, Categorical):
         return CATEGORICAL
+    if isinstance(field, Date):
+        return NUMERIC
     is_scalar = isinstance(field, Numeric) and not field.specs[MAIN].shape
     return NUMERIC if is_scalar and field.options()["dtype"] != "int32" else None
 
@@ -62,6 +66,8 @@ class Codebook:
         labels: The label columns.
         weight: The column of sample weights, if any.
         packed: Whether scalar columns share the matrices `"numeric"` and `"categorical"`.
+        groups: The columns that each group is made of.
+        crosses: The columns whose combinations the preprocessor encodes.
         reading: How the training files were read.
         inputs: The arrays of `x`, by batch key.
     """
@@ -73,12 +79,16 @@ class Codebook:
         labels: Collection[str],
         weight: str | None,
         packed: bool,
+        groups: Mapping[str, Iterable[str]],
+        crosses: Iterable[Iterable[str]],
         reading: dict[str, Any],
     ) -> None:
         self.fields = fields
         self.labels = tuple(labels)
         self.weight = weight
         self.packed = packed
+        self.groups = {name: tuple(members) for name, members in groups.items()}
+        self.crosses = tuple(map(tuple, crosses))
         self.reading = reading
         self.inputs = self._lay_out()
 
@@ -95,11 +105,21 @@ class Codebook:
                     slots.append((batch_key(column) + suffix, Slot(spec, ((column, suffix),))))
         for key, dtype in ((CATEGORICAL, "int32"), (NUMERIC, "float32")):
             # Flags go last, so that the values are in the order of the file's columns.
-            if parts := tuple(sorted(matrices[key], key=lambda part: part[1])):
+            if parts := tuple(sorted(matrices[key], key=lambda part: part[1] == MISSING)):
                 slots.insert(0, (key, Slot(Spec((len(parts),), dtype), parts, packed=True)))
         _check_distinct([(key, slot.columns[0]) for key, slot in slots])
         _check_distinct([(batch_key(label), label) for label in self.labels])
         return dict(slots)
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of a file that the labels are made of."""
+        return [name for label in self.labels for name in self.groups.get(label, [label])]
+
+    def groups_in(self, columns: Collection[str]) -> dict[str, tuple[str, ...]]:
+        """The groups in use that a source has any member of. It may lack a label's."""
+        used = {name: members for name, members in self.groups.items() if name in self.fields}
+        return {name: own for name, own in used.items() if any(m in columns for m in own)}
 
     def names(self, key: str) -> list[str]:
         """What the columns of the packed matrix `key` hold, in order."""
@@ -134,6 +154,8 @@ class Codebook:
                 "labels": self.labels,
                 "weight": self.weight,
                 "packed": self.packed,
+                "groups": self.groups,
+                "crosses": self.crosses,
                 "reading": self.reading,
             },
             default=lambda value: value.item(),  # An option may be a NumPy scalar.
@@ -156,7 +178,9 @@ class Codebook:
                 for entry in stored["fields"]
             }
             rest = {key: stored[key] for key in ("labels", "weight", "packed", "reading")}
-            return Codebook(fields, **rest)
+            return Codebook(
+                fields, groups=stored.get("groups", {}), crosses=stored.get("crosses", ()), **rest
+            )
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise DataError(f"This is not a codebook, or it is damaged: {error!r}") from None
 

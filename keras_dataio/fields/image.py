@@ -1,5 +1,6 @@
 """Encoded images and arrays of pixels."""
 
+import os
 import re
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -24,7 +25,7 @@ def is_encoded_image(data: pa.Buffer) -> bool:
 
 @dataclass
 class Image(Field):
-    """JPEG or PNG bytes, or uint8 arrays, as uint8 pixels of shape (height, width, channels).
+    """Image files, their bytes, or uint8 arrays, as uint8 pixels: (height, width, channels).
 
     Args:
         size: One number for a square, or (height, width). By default images keep their size,
@@ -34,6 +35,9 @@ class Image(Field):
             passes, and the centred one otherwise.
         min_area: The smallest random window, as a share of the area of the largest.
         channels: 1 or 3, for encoded images. By default 3, but 1 for grey images with no `size`.
+        root: The folder that a column of relative paths starts from. By default that of the
+            table's file, or else the working folder. It is not saved in the codebook, as other
+            data may have other images of the same names.
     """
 
     size: int | tuple[int, int] | None = None
@@ -41,6 +45,7 @@ class Image(Field):
     crop: str | None = None
     min_area: float = 0.35
     channels: int | None = None
+    root: str | os.PathLike[str] | None = None
 
     learns_from_sample = True
     draws_per_row = 3
@@ -70,8 +75,8 @@ class Image(Field):
         ):
             raise BadValue(
                 0,
-                "`kd.Image` takes encoded bytes or equally sized uint8 arrays, but the column "
-                f"holds {shown(column[0].as_py(), 40)}.",
+                "`kd.Image` takes paths, encoded bytes or equally sized uint8 arrays, but the "
+                f"column holds {shown(column[0].as_py(), 40)}.",
             )
         images, _ = arrays.to_numpy(column)
         return images if images.ndim == 4 else images[..., None]
@@ -132,6 +137,9 @@ class Image(Field):
                 row, "the image has colour, but others are grey. Pass `kd.Image(channels=)`."
             )
         return pixels.decode(data, channels, row)
+
+    def options(self) -> dict[str, Any]:
+        return {key: value for key, value in super().options().items() if key != "root"}
 
     def accepts(self, declared: Field) -> bool:
         # Validation data may say "center" where training said "random": there the two agree.

@@ -1,21 +1,33 @@
-"""Targets: classes, integers or floats."""
+"""Targets: classes, sets of classes, integers or floats."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, listed, shown
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, to_codes, total_counts
+from keras_dataio.fields.lookup import Codes, to_names, total_counts
 from keras_dataio.fields.numbers import narrow, read_numbers
+from keras_dataio.fields.text import as_text
 
 MISSING_TARGET = (
     "the value is missing, and a label or weight cannot be filled in. Drop such rows with "
-    "`data.filter(lambda rows: rows[COLUMN].is_valid())`."
+    "`skip_bad_rows=True`, or `data.filter(lambda rows: rows[COLUMN].is_valid())`."
 )
+_MAX_NUMBERED_CLASSES = 1 << 17
+_MAY_BE_A_CLASS = " If a spelling such as `NA` is a class, `from_csv` keeps it with `missing=[]`."
+
+
+class _Named(NamedTuple):
+    """The classes of all rows end to end. With several a row, `lengths` says how many each has."""
+
+    codes: Codes
+    lengths: np.ndarray | None = None
+    are_integers: bool = False
 
 
 @dataclass(kw_only=True)
@@ -25,70 +37,115 @@ class Label(Field):
     Args:
         classes: The values in the order of their ids, in place of the sorted training values.
         dtype: `"float32"` makes a column of integers a regression target.
+        multi: Whether each row is a list of classes. The target is then 1 for each class that the
+            row has, and 0 for the others.
+        separator: The same for text such as `"comedy|drama"`. An empty cell has no class.
     """
 
     classes: list[Any] | None = None
     dtype: str | None = None
+    multi: bool = False
+    separator: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("dtype", self.dtype, [None] if self.classes is not None else [None, "float32"])
+        self.multi = self.multi or self.separator is not None
+        is_named = self.classes is not None or self.multi
+        check_choice("dtype", self.dtype, [None] if is_named else [None, "float32"])
+        if self.separator == "":
+            raise ValueError("`separator` must not be empty.")
         if self.classes is not None:
             given = list(self.classes)
-            self.classes = to_codes(pa.array(given)).distinct.to_pylist()
+            self.classes = to_names(pa.array(given)).distinct.unique().to_pylist()
             if not given or len(self.classes) != len(given):
                 raise ValueError(f"`classes` must be distinct values. Received: {listed(given)}")
 
-    def prepare(self, column: pa.Array) -> Codes | np.ndarray:
+    def prepare(self, column: pa.Array) -> _Named | np.ndarray:
+        if self.multi:
+            return self._prepare_lists(column)
         if self.learned:
             named = "classes" in self.learned
         else:
-            is_text = column.type in (arrays.TEXT, arrays.BYTES)
+            is_text = column.type in (arrays.TEXT, arrays.BYTES) or arrays.is_date(column.type)
             named = self.classes is not None or (is_text and self.dtype is None)
-        prepared: Codes | np.ndarray
-        gaps: np.ndarray | None
         if named:
-            prepared = to_codes(column)
-            gaps = prepared.gaps()
-        else:
-            prepared, gaps = read_numbers(column, self.learned.get("shape"))
-        if gaps is not None and gaps.any():
-            raise BadValue(arrays.first_row(gaps), MISSING_TARGET)
-        return prepared
+            codes = to_names(column)
+            _refuse_gaps(codes.gaps(), _MAY_BE_A_CLASS)
+            return _Named(codes)
+        values, gaps = read_numbers(column, self.learned.get("shape"))
+        _refuse_gaps(gaps)
+        return values
 
-    def summarise(self, prepared: Codes | np.ndarray) -> pa.Table | dict[str, Any]:
-        if isinstance(prepared, Codes):
-            return prepared.counts()
+    def _prepare_lists(self, column: pa.Array) -> _Named:
+        if not arrays.is_list(column.type):
+            if self.separator is None:
+                raise BadValue(
+                    0, "expected lists of classes. For text, pass `kd.Label(separator=)`."
+                )
+            column = pc.split_pattern(as_text(column).fill_null(""), self.separator)
+        _refuse_gaps(arrays.to_mask(column.is_null()))
+        flat, owners = (
+            column.flatten(),
+            np.repeat(np.arange(len(column)), arrays.list_lengths(column)),
+        )
+        is_class = flat.is_valid()
+        if flat.type == arrays.TEXT:
+            flat = pc.utf8_trim_whitespace(flat)
+            is_class = pc.not_equal(flat, "")
+        lengths = np.bincount(owners[arrays.to_mask(is_class)], minlength=len(column))
+        return _Named(to_names(flat.filter(is_class)), lengths, pa.types.is_integer(flat.type))
+
+    def summarise(self, prepared: _Named | np.ndarray) -> dict[str, Any]:
+        if isinstance(prepared, _Named):
+            return {"counts": prepared.codes.counts(), "are_integers": prepared.are_integers}
         summary: dict[str, Any] = {"shape": list(prepared.shape[1:]), "dtype": "float32"}
         if prepared.dtype.kind != "f" and self.dtype is None:
             summary |= {"dtype": "int32", "min": int(prepared.min()), "max": int(prepared.max())}
         return summary
 
-    def merge(self, summaries: list[Any]) -> dict[str, Any]:
-        if isinstance(summaries[0], pa.Table):
-            classes = self.classes or total_counts(summaries)["value"].sort().to_pylist()
-            return {"shape": [], "dtype": "int32", "classes": classes}
-        learned = dict(summaries[0])
-        if "min" in learned:
-            learned["min"] = min(summary["min"] for summary in summaries)
-            learned["max"] = max(summary["max"] for summary in summaries)
-        return learned
+    def fold(self, summaries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        total = dict(summaries[0])
+        for key, combine in (("counts", total_counts), ("min", min), ("max", max)):
+            if key in total:
+                total[key] = combine([summary[key] for summary in summaries])
+        return [total]
+
+    def merge(self, summaries: list[dict[str, Any]]) -> dict[str, Any]:
+        (total,) = self.fold(summaries)
+        if "counts" not in total:
+            return total
+        classes = self.classes or total["counts"]["value"].sort().to_pylist()
+        if not classes:
+            raise BadValue(0, "no training row has a class.")
+        if total["are_integers"] and not self.classes:
+            top = max(map(int, classes))
+            if not 0 <= top < _MAX_NUMBERED_CLASSES:
+                raise BadValue(0, f"{top} is no class number. List them in `kd.Label(classes=)`.")
+            classes = list(map(str, range(top + 1)))
+        if self.multi:
+            return {"shape": [len(classes)], "dtype": "float32", "classes": classes}
+        return {"shape": [], "dtype": "int32", "classes": classes}
 
     def encode(
-        self, prepared: Codes | np.ndarray, draws: np.ndarray | None = None
+        self, prepared: _Named | np.ndarray, draws: np.ndarray | None = None
     ) -> dict[str, Encoded]:
-        if not isinstance(prepared, Codes):
+        if not isinstance(prepared, _Named):
             return {MAIN: narrow(prepared, self.learned["dtype"], "Label")}
-        classes = self.learned["classes"]
-        ids = prepared.ids(pa.array(classes, arrays.TEXT), first=0, unknown=-1, gap=-1)
+        classes, (codes, lengths, _) = self.learned["classes"], prepared
+        ids = codes.ids(pa.array(classes, arrays.TEXT), first=0, unknown=-1, gap=-1)
+        owners = None if lengths is None else np.repeat(np.arange(len(lengths)), lengths)
         if (ids < 0).any():
-            row = arrays.first_row(ids < 0)
+            place = arrays.first_row(ids < 0)
             raise BadValue(
-                row,
-                f"the label {shown(prepared.distinct[prepared.indices[row]].as_py())} is not one "
+                place if owners is None else owners[place],
+                f"the label {shown(codes.distinct[codes.indices[place]].as_py())} is not one "
                 f"of the classes {listed(classes)}. Mend or filter out the row, or list every "
                 "class in `kd.Label(classes=...)` for the training data.",
             )
-        return {MAIN: ids}
+        if lengths is None:
+            return {MAIN: ids}
+        hot = np.zeros((len(lengths), len(classes)), np.float32)
+        hot[owners, ids] = 1
+        return {MAIN: hot}
 
     @property
     def num_classes(self) -> int | None:
@@ -98,9 +155,21 @@ class Label(Field):
         return self.learned["max"] + 1 if self.learned.get("min", -1) >= 0 else None
 
     @property
+    def names(self) -> list[str] | None:
+        """What each class id stands for. Integers are their own names."""
+        if self.num_classes is None:
+            return None
+        return list(self.learned.get("classes") or map(str, range(self.num_classes)))
+
+    @property
     def specs(self) -> dict[str, Spec]:
         return {MAIN: Spec(tuple(self.learned["shape"]), self.learned["dtype"])}
 
     @property
     def depends_on_training_rows(self) -> bool:
         return "classes" in self.learned and self.classes is None
+
+
+def _refuse_gaps(gaps: np.ndarray | None, hint: str = "") -> None:
+    if gaps is not None and gaps.any():
+        raise BadValue(arrays.first_row(gaps), MISSING_TARGET + hint)

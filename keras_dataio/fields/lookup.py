@@ -23,6 +23,17 @@ class Codes(NamedTuple):
     def gaps(self) -> np.ndarray:
         return self.indices == len(self.distinct)
 
+    def hashes(self) -> np.ndarray:
+        """A uint64 for each distinct value. Saved models rely on it, so it must never change.
+
+        It sums, over the value's UTF-8 bytes, `scramble(256 * place + byte + 1)`.
+        """
+        characters, bounds = arrays.text_bytes(self.distinct)
+        places = np.arange(bounds[0], bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+        terms = (256 * places + characters[bounds[0] : bounds[-1]] + 1).astype(np.uint64)
+        sums = np.append(np.uint64(0), arrays.scramble(terms).cumsum())
+        return np.diff(sums[bounds - bounds[0]])
+
     def ids(self, known: pa.Array, *, first: int, unknown: int, gap: int) -> np.ndarray:
         """Each value's position in `known`, counted from `first`."""
         positions = np.asarray(pc.index_in(self.distinct, known).fill_null(-1))
@@ -50,6 +61,14 @@ def to_codes(column: pa.Array) -> Codes:
         return Codes(distinct.cast(arrays.TEXT), np.asarray(indices))
     except pa.ArrowInvalid:
         raise not_utf8(column) from None
+
+
+def to_names(column: pa.Array) -> Codes:
+    """Values that look the same are the same: composed accents or not, a no-break space or not."""
+    distinct, indices = to_codes(column)
+    if arrays.text_bytes(distinct)[0].max(initial=0) > 127:
+        distinct = pc.replace_substring(pc.utf8_normalize(distinct, "NFC"), "\u00a0", " ")
+    return Codes(distinct, indices)
 
 
 def not_utf8(column: pa.Array) -> BadValue:

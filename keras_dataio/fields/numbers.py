@@ -1,21 +1,26 @@
 """Reading columns of numbers, and narrowing them to the 32 bits that every backend has."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
-from keras_dataio.spelling import ANY_NUMBER, GAP_MARKERS
+from keras_dataio.spelling import ANY_NUMBER, GAP_MARKERS, read_booleans
 
-Numbers = tuple[np.ndarray, np.ndarray | None]  # Values, and a mask of gaps.
+
+class Numbers(NamedTuple):
+    values: np.ndarray
+    gaps: np.ndarray | None
 
 
 def read_numbers(column: pa.Array, shape: list[int] | None = None) -> Numbers:
     """A column of numbers or of equally shaped arrays. `shape` is one row's, once learned."""
     if column.null_count == len(column):
         full = (len(column), *(shape or ()))
-        return np.zeros(full, np.float32), np.ones(full, bool)
+        return Numbers(np.zeros(full, np.float32), np.ones(full, bool))
     if column.type == arrays.TEXT:
         column = _parse(column)
     found = arrays.row_shape(column.type)
@@ -27,20 +32,22 @@ def read_numbers(column: pa.Array, shape: list[int] | None = None) -> Numbers:
         raise BadValue(row, "the rows differ in length. Use `kd.Sequence()` to pad them.")
     if shape is not None and list(found) != shape:
         raise BadValue(0, f"rows have shape {found}, but the training rows had {tuple(shape)}.")
-    return arrays.to_numpy(column)
+    return Numbers(*arrays.to_numpy(column))
 
 
-def not_numbers(text: pa.Array) -> np.ndarray:
+def _not_numbers(text: pa.Array) -> np.ndarray:
     """Which cells spell neither a number nor a gap."""
     is_gap = pc.is_in(pc.ascii_lower(text), pa.array(GAP_MARKERS, text.type))
     return arrays.to_mask(pc.invert(pc.or_(pc.match_substring_regex(text, ANY_NUMBER), is_gap)))
 
 
 def _parse(text: pa.Array) -> pa.Array:
+    if (truths := read_booleans(text)).null_count == text.null_count:
+        return truths
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
-        strays = not_numbers(text)
+        strays = _not_numbers(text)
         row = (
             arrays.first_row(strays)
             if strays.any()

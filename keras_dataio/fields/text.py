@@ -86,6 +86,9 @@ class Text(Field):
     def summarise(self, prepared: Tokens) -> pa.Table | None:
         return prepared.codes.counts() if self.vocabulary is None else None
 
+    def fold(self, summaries: list[pa.Table]) -> list[pa.Table]:
+        return [total_counts(summaries)] if self.vocabulary is None else summaries[:1]
+
     def merge(self, summaries: list[pa.Table]) -> dict[str, Any]:
         if self.vocabulary is not None:
             return {"words": None}

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_dataio.fields import Codebook
+from keras_dataio.fields import Codebook, Spec
 
 
 @keras.saving.register_keras_serializable("keras_dataio")
@@ -25,14 +25,12 @@ class InputLayer(keras.layers.InputLayer):
         return {**super().get_config(), "codebook": self.codebook.json}
 
 
-def make_inputs(codebook: Codebook) -> Any:
+def make_inputs(codebook: Codebook, specs: dict[str, Spec]) -> Any:
     """A symbolic tensor for each input; a dict of them if there are several."""
     inputs = {}
-    for key, slot in codebook.inputs.items():
+    for key, spec in specs.items():
         # Pixels arrive as uint8 and are cast on the device. A uint8 input would round mixed ones.
-        is_pixels = slot.spec.dtype == "uint8"
-        dtype = "float32" if is_pixels else slot.spec.dtype
-        inputs[key] = InputLayer(
-            shape=slot.spec.shape, dtype=dtype, name=key, codebook=codebook
-        ).output
+        is_pixels = spec.dtype == "uint8"
+        dtype = "float32" if is_pixels else spec.dtype
+        inputs[key] = InputLayer(shape=spec.shape, dtype=dtype, name=key, codebook=codebook).output
     return inputs if len(inputs) > 1 else next(iter(inputs.values()))

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from keras_dataio.arrays import TEXT
-from keras_dataio.errors import DataError
+from keras_dataio.errors import DataError, listed
 
 Rows = np.ndarray | slice
 Reading = dict[str, Any]
@@ -20,10 +21,20 @@ class Source(ABC):
     Attributes:
         name: What messages call the source.
         schema: The Arrow type of each column, in order.
+        index: The columns that the format marks as naming the rows.
+        categories: The columns that the format marks as categories, whatever their type.
+        on_disk: Whether the rows are in the cache, so that what is made of them should be too.
+        has_own_arrays: Whether its arrays are the user's own, which a copy would double.
+        skipped: How many bad rows were left out, at the user's wish.
     """
 
     name: str
     schema: dict[str, pa.DataType]
+    index: tuple[str, ...] = ()
+    categories: frozenset[str] = frozenset()
+    on_disk = False
+    has_own_arrays = False
+    skipped = 0
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -32,9 +43,16 @@ class Source(ABC):
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
         """Returns the columns at `rows`, which are in range, with missing cells null."""
 
+    def column(self, name: str, rows: Rows) -> pa.Array:
+        return self.read(rows, [name])[name]
+
     def locate(self, row: int, column: str) -> str:
         """Where a user finds a cell. May be slow: only errors ask."""
         return f"{self.name}, row {row}"
+
+    def folders(self, rows: Rows) -> list[Path] | None:
+        """For each row, the folder of the file that it is in, if the rows come from files."""
+        return None
 
     @property
     def reading(self) -> Reading:
@@ -49,14 +67,38 @@ class Source(ABC):
         return self
 
 
-class Selection(Source):
+class View(Source):
+    """Another source as it is, for subclasses to change one thing."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.name, self.schema, self.index = source.name, source.schema, source.index
+        self.categories, self.on_disk = source.categories, source.on_disk
+        self.has_own_arrays, self.skipped = source.has_own_arrays, source.skipped
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
+        return self._source.read(rows, columns)
+
+    def locate(self, row: int, column: str) -> str:
+        return self._source.locate(row, column)
+
+    def folders(self, rows: Rows) -> list[Path] | None:
+        return self._source.folders(rows)
+
+    @property
+    def reading(self) -> Reading:
+        return self._source.reading
+
+
+class Selection(View):
     """Some rows of another source."""
 
     def __init__(self, source: Source, rows: np.ndarray) -> None:
-        self._source = source
+        super().__init__(source)
         self._rows = rows
-        self.name = source.name
-        self.schema = source.schema
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -67,9 +109,8 @@ class Selection(Source):
     def locate(self, row: int, column: str) -> str:
         return self._source.locate(int(self._rows[row]), column)
 
-    @property
-    def reading(self) -> Reading:
-        return self._source.reading
+    def folders(self, rows: Rows) -> list[Path] | None:
+        return self._source.folders(self._rows[rows])
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
         source = self._source.conform(reading, labels)
@@ -86,3 +127,18 @@ def find_part(counts: Sequence[int], row: int) -> tuple[int, int]:
     ends = np.cumsum(counts)
     part = int(np.searchsorted(ends, row, side="right"))
     return part, int(row - ends[part] + counts[part])
+
+
+def folders_of(paths: Sequence[Path], counts: Sequence[int], rows: Rows) -> list[Path]:
+    """`Source.folders`, for files laid end to end."""
+    numbers = np.arange(*rows.indices(sum(counts))) if isinstance(rows, slice) else rows
+    return [paths[part].parent for part in np.searchsorted(np.cumsum(counts), numbers, "right")]
+
+
+def check_same_columns(paths: Sequence[Path], names: Sequence[Sequence[str]]) -> None:
+    for path, own in zip(paths, names, strict=True):
+        if set(own) != set(names[0]):
+            raise DataError(
+                f"{path} has the columns {listed(own)}, but {paths[0]} has {listed(names[0])}. "
+                "Files that are read together need the same columns."
+            )

@@ -1,206 +1,283 @@
-"""From cells of text to typed columns. A column's type is decided by all of its rows."""
+"""One block of one column's cells: each way to read them, and the evidence that they give.
+
+A *reading* is one way to read a cell: as a number with a decimal point, say, or as a date with the
+day first. Evidence adds up over blocks, so that all rows decide, however many they are.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio.arrays import TEXT, text_bytes
-from keras_dataio.errors import DataError, shown
-from keras_dataio.sources.amounts import plain_spelling
-from keras_dataio.spelling import GAP_MARKERS, GROUPING, LONG_INTEGER, MAX_DIGITS, NUMBER
-from keras_dataio.threads import parallel_map
+from keras_dataio import dates
+from keras_dataio.arrays import TEXT, text_bytes, to_mask
+from keras_dataio.dates import DateOptions
+from keras_dataio.sources.amounts import looks_like_number, plain_numbers, read_amounts
+from keras_dataio.spelling import (
+    ANSWER_WORDS,
+    BOOLEAN_WORDS,
+    GAP_MARKERS,
+    NUMBER,
+    WEAK_GAP_MARKERS,
+    read_booleans,
+)
 
-# Most columns that fail a test fail it here, which spares a pass over all rows.
-_HEAD = 256
+# The kinds of column, and the readings of each.
+READINGS = {
+    "number": tuple(NUMBER),
+    "boolean": ("boolean",),
+    "date": dates.ORDERS,
+    "time": ("time",),
+    "text": ("text",),
+}
+# What a block without values serves: it is all null under any reading but text.
+GAPS = "gaps"
+
+_SAMPLE_CELLS = 12
+_LOOKS_LIKE = {
+    "number": looks_like_number,
+    "boolean": lambda cell: cell.lower() in BOOLEAN_WORDS + ANSWER_WORDS,
+    "date": dates.looks_like_date,
+    "time": lambda cell: re.match(r"\d\d?:\d\d", cell) is not None,
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the user says of one column. With `dates`, it is known to hold dates or times."""
+
+    missing: tuple[str, ...] | None = None
+    dates: DateOptions | None = None
 
 
 @dataclass
-class Typed:
-    """Typed columns, and what was decided on the way.
+class Evidence:
+    """What some cells show.
 
     Attributes:
-        gaps: For each text column, the spellings other than an empty cell that were read as gaps.
-        decimal: The decimal mark, if the cells showed one.
+        counts: Of the cells that are `"blank"`, that are `"values"` and not gaps, that are
+            `"zoned"`, and that each kind and each reading can read.
+        flags: `"codes"`, `"clock"` and `"short years"`; `"floats"` and `"fractions"`, each with
+            the decimal mark that gives them; a kind whose first two readings disagree; and the
+            letter case, such as `"AA"`, of values of two letters.
+        markers: The spellings of a gap that occur, but for an empty cell.
+        words: How often each spelling of a boolean occurs.
+        spans: For each order of a date, the earliest and the latest.
     """
 
-    columns: dict[str, pa.Array]
-    gaps: dict[str, list[str]]
-    decimal: str | None
+    counts: Counter[str] = field(default_factory=Counter)
+    flags: set[str] = field(default_factory=set)
+    markers: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)
+    words: Counter[str] = field(default_factory=Counter)
+    spans: dict[str, list[int]] = field(default_factory=dict)
+
+    def add(self, other: "Evidence") -> None:
+        self.counts.update(other.counts)
+        self.words.update(other.words)
+        self.flags |= other.flags
+        self.markers |= other.markers
+        self.units |= other.units
+        for order, span in other.spans.items():
+            both = [*self.spans.get(order, ()), *span]
+            self.spans[order] = [min(both), max(both)]
+
+    @classmethod
+    def total(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
+
+    def to_json(self) -> list[Any]:
+        return [sorted(part) if isinstance(part, set) else part for part in vars(self).values()]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> "Evidence":
+        counts, flags, markers, units, words, spans = stored
+        return cls(Counter(counts), set(flags), set(markers), set(units), Counter(words), spans)
 
 
-def type_columns(
-    cells: Mapping[str, pa.ChunkedArray],
-    *,
-    where: str,
-    text: Mapping[str, Sequence[str]],
-    missing: Sequence[str] | None = None,
-    decimal: str | None = None,
-    decimal_hint: str | None = None,
-    doubt_points: bool = False,
-) -> Typed:
-    """Makes each column integers, floats, booleans or trimmed text.
+class Piece(NamedTuple):
+    """The cells under their likeliest reading, and all readings that would give the same."""
 
-    Args:
-        where: The file, for messages.
-        text: Columns that must stay text, each with its spellings of a gap.
-        missing: The spellings of a gap in all columns, in place of the usual ones.
-        decimal: The decimal mark, whatever the cells suggest.
-        decimal_hint: The decimal mark, if the cells leave it open.
-        doubt_points: Whether `1.234` may be a thousand and more, as in a semicolon file.
-    """
-
-    def convert(name: str) -> tuple[pa.Array, list[str]]:
-        if name in text:
-            gaps = list(text[name] if missing is None else missing)
-            return _without(_trim(cells[name]), gaps).cast(TEXT).combine_chunks(), gaps
-        return _convert(cells[name], missing)
-
-    converted = dict(zip(cells, parallel_map(convert, cells), strict=True))
-    columns = {name: column for name, (column, _) in converted.items()}
-    gaps = {name: found for name, (_, found) in converted.items()}
-
-    # Commas, and points that group thousands, need the evidence of the whole table.
-    open_cells, marks = {}, {}
-    for name, column in columns.items():
-        if name not in text and column.type in (TEXT, pa.float64()):
-            head = plain_spelling(clean(cells[name][:_HEAD], missing))
-            plain = {"."} if column.type != TEXT else set()
-            possible = {mark for mark in NUMBER if _all_match(head, NUMBER[mark])} - plain
-            if possible:
-                open_cells[name] = plain_spelling(clean(cells[name], missing))
-                possible = {m for m in possible if _all_match(open_cells[name], NUMBER[m])}
-            marks[name] = possible | plain
-    shown_marks = {mark for found in marks.values() if len(found) == 1 for mark in found}
-    mark = decimal or (shown_marks.pop() if len(shown_marks) == 1 else decimal_hint)
-
-    for name, column in open_cells.items():
-        if mark is not None and mark in marks[name]:
-            own_mark = mark
-        elif len(marks[name]) == 2:
-            own_mark = _settle(column, "[,.]" if doubt_points else ",", f"{where}, column {name!r}")
-        elif marks[name] and doubt_points:
-            (own_mark,) = marks[name]
-        else:
-            continue
-        digits = pc.replace_substring_regex(column, f"[{GROUPING[own_mark]}]", "")
-        numbers = to_numbers(pc.replace_substring(digits, ",", "."))
-        if numbers is not None:
-            columns[name] = numbers
-    if missing:
-        columns = {name: _without_numbers(column, missing) for name, column in columns.items()}
-    return Typed(columns, {n: gaps[n] for n, c in columns.items() if c.type == TEXT}, mark)
+    array: pa.Array
+    serves: tuple[str, ...]
+    evidence: Evidence
 
 
-def _settle(column: pa.ChunkedArray, doubted: str, where: str) -> str:
-    """The decimal mark of a column that can be read both ways, if the two readings agree."""
-    doubtful = column.filter(pc.match_substring_regex(column, doubted))
-    if len(doubtful):
-        raise DataError(
-            f"{where}: the mark in {shown(doubtful[0].as_py())} may be a decimal mark or may group "
-            "thousands. Pass `decimal='.'` or `decimal=','`."
-        )
-    return "."
+def examine(cells: pa.Array, spelling: Spelling) -> Piece:
+    blank = cells.null_count
+    if blank == len(cells):
+        return Piece(pa.nulls(blank), (GAPS, "text"), Evidence(Counter(blank=blank)))
+    sample = _sample(cells, spelling)
+    if spelling.dates is None and sample and (piece := _as_plain_numbers(cells, sample, spelling)):
+        return piece
+
+    coded = cells.dictionary_encode()
+    text = _trim(coded.dictionary)
+    values, markers = _without_gaps(text, spelling)
+    weights = np.bincount(coded.indices.drop_null(), minlength=len(text))
+
+    def count(*columns: pa.Array) -> int:
+        return int(weights[np.any([to_mask(column.is_valid()) for column in columns], 0)].sum())
+
+    counts = Counter(blank=len(cells) - count(text), values=count(values))
+    evidence = Evidence(counts, _letter_pairs(values), markers)
+    piece = Piece(pa.DictionaryArray.from_arrays(coded.indices, text), ("text",), evidence)
+    if not counts["values"]:
+        return piece._replace(serves=(GAPS, "text"))
+    # A sparse column may have had no value in the sample.
+    for kind in _likely_kinds(sample or _sample(values, spelling, dense=True), spelling):
+        found = _read(values, kind, spelling, evidence, weights)
+        counts[kind] = count(*found.values())
+        for reading, column in found.items():
+            counts[reading] = count(column)
+        best = found[max(found, key=counts.__getitem__)]
+        if len(found) > 1 and pc.any(pc.not_equal(*list(found.values())[:2])).as_py():
+            evidence.flags.add(kind)
+        if count(best) == counts["values"] and "codes" not in evidence.flags:
+            serves = tuple(reading for reading, column in found.items() if column.equals(best))
+            return Piece(best.take(coded.indices), serves, evidence)
+    return piece
 
 
-def _convert(cells: pa.ChunkedArray, missing: Sequence[str] | None) -> tuple[pa.Array, list[str]]:
-    if missing is None and (numbers := to_numbers(cells)) is not None:
-        return numbers, []
-    trimmed = _trim(cells)
-    distinct = pc.unique(trimmed).drop_null()
-    markers = _markers(distinct, missing)
-    values = _without(trimmed, markers)
-    words = distinct.filter(pc.invert(pc.is_in(distinct, pa.array(markers, distinct.type))))
-    if (numbers := to_numbers(values)) is not None:
-        return numbers, []
-    if _all_match(pa.chunked_array([words]), "(?i)^(true|false)$"):
-        return pc.equal(pc.ascii_lower(values), "true").combine_chunks(), []
-    gaps = [marker for marker in markers if marker]
-    if missing is None and gaps and _may_be_categories(markers, trimmed.null_count, words):
-        values, gaps = _without(trimmed, [""]), []
-    return values.cast(TEXT).combine_chunks(), gaps
+def convert(cells: pa.Array, reading: str, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
+    """The cells under one reading, and which of them it cannot read. Those are null."""
+    coded = cells.dictionary_encode()
+    text = _trim(coded.dictionary)
+    if reading == "text":
+        return pa.DictionaryArray.from_arrays(coded.indices, text), np.zeros(len(cells), bool)
+    values, _ = _without_gaps(text, spelling)
+    kind = next(kind for kind, readings in READINGS.items() if reading in readings)
+    column = _read(values, kind, spelling, Evidence(), np.zeros(len(text), int))[reading]
+    strays = pc.and_(values.is_valid(), column.is_null())
+    return column.take(coded.indices), to_mask(strays.take(coded.indices))
 
 
-def _may_be_categories(markers: list[str], empty_cells: int, words: pa.Array) -> bool:
-    """Two spellings of a gap may mean two things, and `NA` beside `US` is Namibia."""
-    if len(markers) + bool(empty_cells) > 1:
-        return True
-    code = {"NA": "^[A-Z]{2}$", "na": "^[a-z]{2}$", "Na": "^[A-Z][a-z]$"}.get(markers[0])
-    return code is not None and pc.any(pc.match_substring_regex(words, code)).as_py()
+def to_numbers(cells: pa.Array) -> pa.Array | None:
+    """Plain numbers, with spaces round them and gaps between, or `None` for anything else."""
+    return plain_numbers(_without_gaps(_trim(cells), Spelling())[0])
 
 
-def _trim(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(cells)
+def _sample(cells: pa.Array, spelling: Spelling, dense: bool = False) -> list[str]:
+    """A few values, spread over the block."""
+    cells = cells.drop_null() if dense else cells
+    picked = cells.take(np.arange(0, len(cells), max(len(cells) // _SAMPLE_CELLS, 1) | 1))
+    gaps = GAP_MARKERS + WEAK_GAP_MARKERS if spelling.missing is None else spelling.missing
+    trimmed = (cell.strip() for cell in picked.to_pylist() if cell)
+    fold = str.lower if spelling.missing is None else str
+    return [cell for cell in trimmed if cell and fold(cell) not in gaps]
 
 
-def _markers(distinct: pa.Array, missing: Sequence[str] | None) -> list[str]:
-    """Those of the values that spell a gap."""
-    spellings = pa.array(["", *(GAP_MARKERS if missing is None else missing)], distinct.type)
-    comparable = pc.ascii_lower(distinct) if missing is None else distinct
-    return distinct.filter(pc.is_in(comparable, spellings)).to_pylist()
+def _likely_kinds(sample: list[str], spelling: Spelling) -> list[str]:
+    if spelling.dates is not None:
+        return ["date", "time"]
+    return [kind for kind, test in _LOOKS_LIKE.items() if 4 * sum(map(test, sample)) >= len(sample)]
 
 
-def clean(cells: pa.ChunkedArray, missing: Sequence[str] | None) -> pa.ChunkedArray:
-    """Trimmed cells, with every spelling of a gap null."""
-    trimmed = _trim(cells)
-    return _without(trimmed, _markers(pc.unique(trimmed), missing))
-
-
-def _without(cells: pa.ChunkedArray, spellings: Sequence[str]) -> pa.ChunkedArray:
-    if not spellings and pc.min(pc.binary_length(cells)).as_py() != 0:
-        return cells
-    is_gap = pc.is_in(cells, pa.array(["", *spellings], cells.type))
-    return pc.if_else(is_gap, pa.scalar(None, cells.type), cells)
-
-
-def _without_numbers(column: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """A gap that is a number, such as -999, is one however it is spelled."""
-    numbers = [float(gap) for gap in missing if re.fullmatch(r"[+-]?\d+(\.\d*)?", gap)]
-    if not numbers or column.type not in (pa.int64(), pa.float64()):
-        return column
-    return pc.if_else(np.isin(column.to_numpy(zero_copy_only=False), numbers), None, column)
-
-
-def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return all(
-        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
-        for part in (cells[:_HEAD], cells[_HEAD:])
-    )
-
-
-def to_numbers(cells: pa.ChunkedArray) -> pa.Array | None:
-    """The cells as integers or floats, or `None` if that would fail or change any of them."""
-    if cells.null_count == len(cells):
-        return pa.nulls(len(cells))
-    for kind in (pa.int64(), pa.float64()):
-        try:
-            cells[:_HEAD].cast(kind)
-            numbers = pa.concat_arrays([chunk.cast(kind) for chunk in cells.chunks])
-            break
-        except pa.ArrowInvalid:
-            continue
-    else:
+def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) -> Piece | None:
+    """The usual case, without a regex or a hash table."""
+    joined = "".join(sample)
+    if joined.strip("0123456789.,+-eE"):
         return None
-    if any(map(_has_leading_zero, cells.chunks)):
+    mark, other = (",", ".") if "," in joined else (".", ",")
+    if mark == "," and (text_bytes(cells)[0] == ord(".")).any():
         return None
-    values = numbers.to_numpy(zero_copy_only=False)
-    if max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 10**MAX_DIGITS:
-        too_long = pc.match_substring_regex(cells, LONG_INTEGER)
-        if pc.any(too_long).as_py():
+
+    def cast(text: pa.Array) -> pa.Array | None:
+        return plain_numbers(pc.replace_substring(text, ",", ".") if mark == "," else text)
+
+    text, markers, blank = cells, set[str](), cells.null_count
+    if (numbers := cast(cells)) is None:
+        trimmed = _trim(cells)
+        (text, markers), blank = _without_gaps(trimmed, spelling), trimmed.null_count
+        if (numbers := cast(text)) is None:
             return None
-    if kind == pa.float64() and np.count_nonzero(np.isnan(values)) > numbers.null_count:
-        return pa.array(values, from_pandas=True)
-    return numbers
+    values = len(numbers) - numbers.null_count
+    evidence = Evidence(Counter({"blank": blank, "values": values, "number": values, mark: values}))
+    evidence.markers = markers
+    if numbers.type == pa.int64():
+        evidence.counts[other] = values
+        return Piece(numbers, READINGS["number"], evidence)
+    sample_fits_both = all(re.match(NUMBER[other], cell) for cell in sample)
+    if sample_fits_both and pc.all(pc.match_substring_regex(text, NUMBER[other])).as_py():
+        # Only a mark before three digits fits both, and there the two disagree.
+        evidence.counts[other] = values
+        evidence.flags |= {"number"} if (text_bytes(text)[0] == ord(mark)).any() else set()
+        if mark == "," or "number" not in evidence.flags:
+            return None  # The point is the likelier mark.
+    _note_floats(numbers, mark, evidence)
+    return Piece(numbers, (mark,), evidence)
 
 
-def _has_leading_zero(cells: pa.Array) -> bool:
-    """Finds `007` and `0x1F`, which Arrow's cast accepts. A regex here doubles the time to open."""
-    characters, bounds = text_bytes(cells)
-    starts = bounds[:-1][np.diff(bounds) > 1]
-    if not len(starts):
-        return False
-    second = characters.take(starts[characters.take(starts) == ord("0")] + 1)
-    return bool(((second != ord(".")) & (second | 0x20 != ord("e"))).any())
+def _note_floats(numbers: pa.Array, mark: str, evidence: Evidence) -> None:
+    if numbers.type == pa.float64():
+        evidence.flags.add(f"floats{mark}")
+        parts = (part.to_numpy(zero_copy_only=False) for part in (numbers[:64], numbers))
+        if any((np.floor(part) < part).any() for part in parts):
+            evidence.flags.add(f"fractions{mark}")
+
+
+def _read(
+    values: pa.Array, kind: str, spelling: Spelling, evidence: Evidence, weights: np.ndarray
+) -> dict[str, pa.Array]:
+    """Distinct values under each reading of a kind. What else they show is added to `evidence`."""
+    if kind == "number":
+        amounts = read_amounts(values)
+        evidence.units |= amounts.units
+        evidence.flags |= {"codes"} if amounts.are_codes else set()
+        for mark, numbers in amounts.numbers.items():
+            _note_floats(numbers, mark, evidence)
+        return amounts.numbers
+    if kind == "boolean":
+        truths = read_booleans(values)
+        for position in np.flatnonzero(to_mask(truths.is_valid())):
+            evidence.words[values[position].as_py()] += int(weights[position])
+        return {kind: truths}
+    if kind == "time":
+        return {kind: dates.read_clock(values)}
+    found = dates.read_dates(values, spelling.dates or DateOptions())
+    evidence.counts["zoned"] += int(weights[found.zoned].sum())
+    evidence.flags |= {"short years"} if found.short_years else set()
+    for order, moments in found.moments.items():
+        if len(stamps := np.asarray(moments.drop_null().cast(pa.int64()))):
+            evidence.spans[order] = [int(stamps.min()), int(stamps.max())]
+            evidence.flags |= {"clock"} if (stamps % dates.DAY).any() else set()
+    return found.moments
+
+
+def _trim(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(cells.cast(TEXT))
+    return without(trimmed, [""]) if 0 in np.diff(text_bytes(trimmed)[1]) else trimmed
+
+
+def without(column: pa.Array, values: Iterable[Any]) -> pa.Array:
+    """The column with null in place of some values."""
+    return pc.if_else(pc.is_in(column, pa.array(values, column.type)), None, column)
+
+
+def _without_gaps(text: pa.Array, spelling: Spelling) -> tuple[pa.Array, set[str]]:
+    """Trimmed cells with every spelling of a gap null, and the spellings found."""
+    if spelling.missing is None:
+        usual = GAP_MARKERS + WEAK_GAP_MARKERS
+        short = text.filter(np.diff(text_bytes(text)[1]) <= max(map(len, usual)))
+        found = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(usual, TEXT)))
+    else:
+        found = text.filter(pc.is_in(text, pa.array(spelling.missing, TEXT)))
+    markers = set(pc.unique(found).to_pylist())
+    return without(text, list(markers)) if markers else text, markers
+
+
+def _letter_pairs(values: pa.Array) -> set[str]:
+    pairs = values.filter(np.diff(text_bytes(values)[1]) == 2).drop_null().to_pylist()
+    return {letter_case(pair) for pair in pairs if pair.isalpha()}
+
+
+def letter_case(word: str) -> str:
+    return "".join("A" if letter.isupper() else "a" for letter in word)

@@ -1,108 +1,266 @@
 """CSV files as one table of typed columns."""
 
-import itertools
-from collections.abc import Collection, Sequence
-from dataclasses import asdict
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from keras_dataio import files
-from keras_dataio.errors import DataError, listed
-from keras_dataio.sources.base import Reading, Source, find_part
-from keras_dataio.sources.cells import type_columns
-from keras_dataio.sources.csv_file import CsvFile, CsvOptions
-from keras_dataio.sources.memory import MemorySource
+from keras_dataio import cache, dates, files, splits
+from keras_dataio.arrays import TEXT
+from keras_dataio.errors import DataError, shown
+from keras_dataio.sources import csv_rows
+from keras_dataio.sources.base import Reading, Rows, Source, check_same_columns, folders_of
+from keras_dataio.sources.cells import Spelling, without
+from keras_dataio.sources.csv_file import SKIP_REMEDY, CsvFile, total_error
+from keras_dataio.sources.csv_layout import Known
+from keras_dataio.sources.csv_names import name_columns, visible_names
+from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.csv_scan import Scan
+from keras_dataio.sources.pieces import Pieces
+from keras_dataio.sources.verdicts import Judge, Verdict
+
+_STRAY_OF = {
+    "number": "a number",
+    "date": "a date",
+    "time": "a time of day",
+}
 
 
-class CsvSource(MemorySource):
-    """The rows of one or more CSV files with the same columns.
+@dataclass(frozen=True)
+class CsvRequest:
+    """Which files to read, and how.
 
-    The files' text is kept, so that a model's codebook can have it read again with other types.
-
-    Args:
-        texts: Each file's path and UTF-8 text.
-        known_names: Columns that the caller expects, as evidence of a header.
+    Attributes:
+        known: Columns that the caller expects, as evidence of a header.
+        asked: What the user's fields ask of the columns.
         like: How the training data was read.
         labels: The training data's label columns, which these files may lack.
     """
 
-    def __init__(
-        self,
-        texts: list[tuple[Path, bytes]],
-        options: CsvOptions,
-        known_names: Collection[str],
-        like: Reading,
-        labels: Sequence[str] = (),
-    ) -> None:
-        self._texts, self._options, self._known_names = texts, options, known_names
-        name = files.describe([path for path, _ in texts])
-        expected = [*known_names, *like.get("columns", ())]
-        self._files = [CsvFile(path, data, options, expected) for path, data in texts]
-        self._has_header = self._files[0].layout.names is not None
-        tables = []
-        for file in self._files:
-            table = file.read()
-            if file.layout.names is None and like.get("header") is False:
-                table = _name_by_position(table, file.path, like["columns"], labels)
-            tables.append(file.keep_data_rows(table, like.get("with_gaps", ())))
-        self._counts = [len(table) for table in tables]
-        table = _concatenate(self._files, tables)
-        self._typed = type_columns(
-            dict(zip(table.column_names, table.columns, strict=True)),
-            where=name,
-            text=like.get("text", {}),
-            missing=like.get("missing") if options.missing is None else options.missing,
-            decimal=options.decimal,
-            decimal_hint=like.get("decimal"),
-            doubt_points=any(file.layout.delimiter == ";" for file in self._files),
-        )
-        super().__init__(dict(self._typed.columns), name)
+    texts: Sequence[files.TextFile]
+    options: CsvOptions
+    in_memory: bool | None
+    known: Known
+    asked: Reading
+    like: Reading
+    labels: Sequence[str]
 
-    @property
+
+class CsvHeads:
+    """What the first lines of the files show."""
+
+    def __init__(self, request: CsvRequest) -> None:
+        known = [*request.known, *request.like.get("columns", ())]
+        self.files = [CsvFile(text, request.options, known) for text in request.texts]
+        self.names = [name_columns(file, request.like, request.labels) for file in self.files]
+        self.columns = visible_names(self.files[0], self.names[0])
+        self.name = files.describe([file.path for file in self.files])
+
+
+class CsvSource(Source):
+    """The rows of one or more CSV files with the same columns.
+
+    A column in doubt raises when it is read, not before: a model's codebook may yet settle it.
+
+    Args:
+        earlier: A scan to use again, if it is the one needed.
+    """
+
+    def __init__(self, request: CsvRequest, heads: CsvHeads, earlier: Scan | None = None) -> None:
+        self._request, self._files, options = request, heads.files, request.options
+        self._paths, self.name = [file.path for file in self._files], heads.name
+        self._known = _merge(request.asked, request.like)
+        self._missing = request.like.get("missing") if options.missing is None else options.missing
+        spellings = [list(map(self._spelling, names.all)) for names in heads.names]
+        scan = Scan(self._files, spellings, options, request.in_memory)
+        self._scan = scan = earlier if earlier and earlier.key == scan.key else scan.run()
+        self.on_disk = scan.on_disk
+        self._counts = np.bincount(scan.parts, scan.sizes).astype(int).tolist()
+
+        positions = [
+            {
+                name: position
+                for position, name in enumerate(names.all)
+                if name not in names.spare or evidence[position].counts["blank"] < count
+            }
+            for names, evidence, count in zip(heads.names, scan.evidence, self._counts, strict=True)
+        ]
+        check_same_columns(self._paths, [list(own) for own in positions])
+        self._positions = {name: [own[name] for own in positions] for name in positions[0]}
+        self._judge = Judge(
+            {
+                name: [own[i] for own, i in zip(scan.evidence, places, strict=True)]
+                for name, places in self._positions.items()
+            },
+            [file.layout.dialect.delimiter for file in self._files],
+            self._known,
+            {n: gaps for n in self._positions if (gaps := self._spelling(n).missing) is not None},
+            options.decimal,
+            options.dayfirst,
+        )
+        self._verdicts = {name: self._judge.verdict(name) for name in self._positions}
+        self.schema = {name: TEXT if v.answers else v.type for name, v in self._verdicts.items()}
+        self._load()
+
+    def _spelling(self, name: str) -> Spelling:
+        missing = self._missing.get(name) if isinstance(self._missing, dict) else self._missing
+        options = self._known.get("dates", {}).get(name)
+        return Spelling(
+            None if missing is None else tuple(missing),
+            None if options is None else dates.DateOptions(**options),
+        )
+
+    def _load(self) -> None:
+        skips = self._request.options.skip_bad_rows
+        readable = {
+            name: verdict
+            for name, verdict in self._verdicts.items()
+            if not (verdict.is_ambiguous or verdict.problem or (verdict.strays and not skips))
+        }
+        pieces, strays = self._scan.columns(
+            {
+                name: [
+                    (i, ways[0]) for i, ways in zip(self._positions[name], v.readings, strict=True)
+                ]
+                for name, v in readable.items()
+            }
+        )
+        self._columns = {
+            name: Pieces(pieces[name], verdict.type, functools.partial(self._finish, name))
+            for name, verdict in readable.items()
+        }
+        starts = np.cumsum([0, *self._scan.sizes]).tolist()
+        dropped = cache.per_row(starts[-1], bool)
+        dropped[:] = False
+        self.skipped = self._scan.skipped + csv_rows.mark(dropped, starts, strays)
+        bare = self._bare_rows()
+        csv_rows.mark(dropped, starts, bare)
+        self._drop_sums(dropped)
+        self._kept = splits.rows_of(dropped, False) if dropped.any() else None
+
+    def _bare_rows(self) -> dict[int, pa.Array]:
+        """Rows of bare separators are spacers, unless every column can have a gap.
+
+        Then they are data, and `predict` must keep their place.
+        """
+        masks = {n: mask for n, mask in enumerate(self._scan.bare_rows()) if mask is not None}
+        count = sum(mask.true_count for mask in masks.values())
+        blanks = {name: total.counts["blank"] for name, total in self._judge.totals.items()}
+        trained = self._known.get("with_gaps", ())
+        are_data = all(blank > count or name in trained for name, blank in blanks.items())
+        rows = sum(self._counts) - (0 if are_data else count)
+        self._with_gaps = [n for n, t in self._judge.totals.items() if t.counts["values"] < rows]
+        return {} if are_data else masks
+
+    def _drop_sums(self, dropped: np.ndarray) -> None:
+        """A total that has no such word as "Total"."""
+        total_row = self._request.options.total_row
+        numbers = {n: c for n, c in self._columns.items() if self._verdicts[n].kind == "number"}
+        for stop, count in zip(np.cumsum(self._counts).tolist(), self._counts, strict=True):
+            own = dropped[stop - count : stop]
+            if total_row is False or own.all():
+                continue
+            last = stop - 1 - int(own[::-1].argmin()) if own[-1] else stop - 1
+            if name := csv_rows.summed_column(numbers, stop - count, last):
+                if total_row is None:
+                    raise total_error(self._scan.locate(last), f"holds the sum of {shown(name)}")
+                dropped[last] = True
+
+    def _finish(self, name: str, column: pa.Array) -> pa.Array:
+        verdict = self._verdicts[name]
+        if verdict.answers:
+            return pc.if_else(column, *pa.array(verdict.answers[::-1], TEXT))
+        if verdict.kind == "number" and (missing := self._spelling(name).missing):
+            # A gap that is a number, such as -999, is one however it is spelled.
+            gaps = [float(gap) for gap in missing if re.fullmatch(r"[+-]?\d+(\.\d*)?", gap)]
+            return pc.if_else(np.isin(column.to_numpy(zero_copy_only=False), gaps), None, column)
+        return without(column, verdict.gaps) if verdict.gaps else column
+
+    def __len__(self) -> int:
+        return sum(self._counts) if self._kept is None else len(self._kept)
+
+    def _all_rows(self, rows: Rows) -> Rows:
+        return rows if self._kept is None else self._kept[rows]
+
+    def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
+        for name in columns:
+            if name not in self._columns:
+                raise self._doubt(name, self._verdicts[name])
+        rows = self._all_rows(rows)
+        return {name: self._columns[name].take(rows) for name in columns}
+
+    def _doubt(self, name: str, verdict: Verdict) -> DataError:
+        if not (
+            verdict.is_ambiguous or (verdict.strays and not self._request.options.skip_bad_rows)
+        ):
+            return DataError(f"{self.name}, column {name!r}: {verdict.problem}")
+        choices = list(zip(self._positions[name], verdict.readings, strict=True))
+        if verdict.strays and not self._request.options.skip_bad_rows:
+            where, cell = self._scan.find([(i, ways[:1]) for i, ways in choices])
+            problem = (
+                f"{shown(cell)} is not {_STRAY_OF[verdict.kind]} like the other values. Mend it, "
+                f"list it in `missing=` if it means a gap, or pass {SKIP_REMEDY}. If the "
+                "values are names, give the column `kd.Categorical()` or `kd.Label()` in `fields=`."
+            )
+        else:
+            where, cell = self._scan.find([(i, ways if ways[1:] else ()) for i, ways in choices])
+            problem = _ambiguity(cell, max(verdict.readings, key=len))
+        return DataError(f"{where}, column {name!r}: {problem}")
+
+    def locate(self, row: int, column: str) -> str:
+        return self._scan.locate(row if self._kept is None else int(self._kept[row]))
+
+    def folders(self, rows: Rows) -> list[Path]:
+        return folders_of(self._paths, self._counts, self._all_rows(rows))
+
+    @functools.cached_property
     def reading(self) -> Reading:
+        verdicts, asked = self._verdicts, self._known.get("kinds", {})
+        typed = {n: v for n, v in verdicts.items() if v.kind not in ("text", "empty")}
+        layout = self._files[0].layout
         return {
-            "text": self._typed.gaps,
+            "text": {name: v.gaps for name, v in verdicts.items() if v.kind == "text"},
+            "kinds": {
+                name: "any"
+                if asked.get(name) in ("any", "names") and v.kind != "boolean"
+                else v.kind
+                for name, v in typed.items()
+            },
+            "answers": {name: v.answers for name, v in typed.items() if v.answers},
+            "units": {n: min(units) for n in typed if (units := self._judge.totals[n].units)},
+            "orders": self._judge.orders,
+            "dates": self._known.get("dates", {}),
             "columns": list(self.schema),
-            "with_gaps": [name for name, cells in self._typed.columns.items() if cells.null_count],
-            "header": self._has_header,
-            "decimal": self._typed.decimal,
-            "missing": self._options.missing,
-            "options": asdict(self._options),
+            "with_gaps": self._with_gaps,
+            "header": layout.names is not None,
+            "delimiter": layout.dialect.delimiter,
+            "decimal": self._judge.decimal,
+            "missing": self._missing,
+            "options": self._request.options.to_inherit(),
         }
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
-        # Which columns had gaps matters only to rows of bare separators.
-        ignored = {} if any(file.has_bare_rows for file in self._files) else {"with_gaps": None}
-        if reading | ignored == self.reading | ignored:
+        if reading in (self.reading, self._request.like):
             return self
-        return CsvSource(self._texts, self._options, self._known_names, reading, labels)
-
-    def locate(self, row: int, column: str) -> str:
-        part, row = find_part(self._counts, row)
-        file = self._files[part]
-        return f"{file.path}, line {next(itertools.islice(file.rows(), row, None)).line}"
+        request = replace(self._request, like=reading, labels=labels)
+        return CsvSource(request, CsvHeads(request), self._scan)
 
 
-def _concatenate(parts: list[CsvFile], tables: list[pa.Table]) -> pa.Table:
-    names = tables[0].column_names
-    for file, table in zip(parts, tables, strict=True):
-        if set(table.column_names) != set(names):
-            raise DataError(
-                f"{file.path} has the columns {listed(table.column_names)}, but {parts[0].path} "
-                f"has {listed(names)}. Files that are read together need the same columns."
-            )
-    return pa.concat_tables([table.select(names) for table in tables])
+def _merge(asked: Reading, like: Reading) -> Reading:
+    """The types are those of training, but the spelling of dates is the user's to say."""
+    merged = like | {key: own | like.get(key, {}) for key, own in asked.items()}
+    return merged | {"dates": like.get("dates", {}) | asked.get("dates", {})}
 
 
-def _name_by_position(
-    table: pa.Table, where: Path, trained: list[str], labels: Sequence[str]
-) -> pa.Table:
-    """Without names, a file must have the training file's columns, or those less the labels."""
-    for names in (trained, [name for name in trained if name not in labels]):
-        if len(names) == table.num_columns:
-            return table.rename_columns(names)
-    raise DataError(
-        f"{where} has {table.num_columns} columns and no header, but the training file had "
-        f"{len(trained)}. Give it the same columns, with or without the label."
-    )
+def _ambiguity(cell: str, readings: Sequence[str]) -> str:
+    if "." in readings:
+        return (
+            f"the mark in {shown(cell)} may be a decimal mark or may group thousands. Pass "
+            "`decimal='.'` or `decimal=','`."
+        )
+    return dates.ambiguity(cell, readings, "`dayfirst=True` or `dayfirst=False`")

@@ -1,186 +1,191 @@
-"""One CSV file as columns of text. Arrow splits the cells; what it gets wrong is mended here."""
+"""One CSV file as blocks of whole rows, which Arrow splits into cells of text."""
 
-import functools
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
-from keras_dataio.errors import DataError, check_choice, shown
-from keras_dataio.sources import csv_quotes
-from keras_dataio.sources.csv_layout import QuoteError, Record, find_layout, records
-from keras_dataio.threads import thread_count
+from keras_dataio.errors import DataError, shown
+from keras_dataio.files import TextFile, check_utf8, count_lines
+from keras_dataio.sources.csv_layout import SAMPLE_ROWS, Known, find_layout
+from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.csv_quotes import Cut, cut_rows, unpad
+from keras_dataio.sources.csv_records import MAX_ROW_BYTES, Record, records
 
-# Arrow gives each thread a block, and a row must fit in one. Fewer blocks cost fewer calls later.
-_MIN_BLOCK_BYTES, _BLOCK_BYTES, _MAX_BLOCK_BYTES = 1 << 20, 1 << 22, 1 << 30
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale|合计|合計):?")
+# A footer must lie within this many bytes of the end. No block is shorter.
+TAIL_BYTES = 1 << 14
+_HEAD_STEP, _COUNTING_STEP = 1 << 15, 1 << 22
+SKIP_REMEDY = "`skip_bad_rows=True`"
 
 
-@dataclass(frozen=True)
-class CsvOptions:
-    """The reading options that the user gave; `None` is inferred."""
+class Block(NamedTuple):
+    """Whole rows from byte `start` of the text, which took `stored` bytes of the file."""
 
-    header: bool | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    missing: list[str] | None = None
-    total_row: bool | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("header", "total_row"):
-            if not isinstance(value := getattr(self, name), bool | None):
-                raise ValueError(f"`{name}` must be True or False. Received: {name}={value!r}")
-        check_choice("decimal", self.decimal, [None, ".", ","])
-        if self.delimiter is not None and len(self.delimiter.encode()) != 1:
-            raise ValueError(
-                f"`delimiter` must be one ASCII character. Received: delimiter={self.delimiter!r}"
-            )
+    start: int
+    data: memoryview
+    cut: Cut
+    stored: int
 
 
 class CsvFile:
-    """One file, read into columns of text."""
+    """Reads as often as it is asked to, and holds only the layout."""
 
-    def __init__(
-        self, path: Path, data: bytes, options: CsvOptions, known_names: Collection[str]
-    ) -> None:
-        self.path, self._data, self._total_row = path, data, options.total_row
-        self.has_bare_rows = False
-        self.layout = find_layout(
-            data,
-            where=str(path),
-            delimiter=options.delimiter,
-            header=options.header,
-            known_names=known_names,
-        )
-        self._keeps_bare_rows = self.layout.width == 1
+    def __init__(self, text: TextFile, options: CsvOptions, known: Known) -> None:
+        self.text, self.path, self._options = text, text.path, options
+        self.layout = find_layout(self._head(), str(self.path), options, known)
 
-    def rows(self, strict: bool = False) -> Iterator[Record]:
-        """The data rows, by the slow reader."""
-        for row in records(self._data, self.layout.delimiter, self.layout.start, strict):
-            if any(row.cells) or (
-                self._keeps_bare_rows and max(len(row.cells), 1) == self.layout.width
-            ):
-                yield row
+    def _head(self) -> bytes:
+        chunks, lines = [], -(self._options.title_rows or 0)
+        for chunk, _ in self.text.chunks(self._options.encoding, _HEAD_STEP):
+            chunks.append(chunk)
+            lines += count_lines(chunk)
+            if lines > 2 * SAMPLE_ROWS or len(chunks) * _HEAD_STEP > MAX_ROW_BYTES:
+                head = b"".join(chunks)
+                head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+                if not head:
+                    raise self._too_long(0)
+                break
+        else:
+            head = b"".join(chunks)
+        check_utf8(head, self.where)
+        return head
 
-    def read(self) -> pa.Table:
-        data, start, delimiter = self._data, self.layout.start, self.layout.delimiter
-        end = len(data)
-        while end > start and data[end - 1] in b"\r\n\x1a":
-            end -= 1
-        body = np.frombuffer(data, np.uint8)[start:end]
-        counts = csv_quotes.census(data, start, end, delimiter)
-        if counts and counts.padded:
-            unpadded = csv_quotes.unpad(data[start:end], delimiter)
-            self._data, body = data[:start] + unpadded, np.frombuffer(unpadded, np.uint8)
+    def where(self, offset: int) -> str:
+        """The file and the line of a byte of the text. It reads the file up to there."""
+        line, last = 1, b""
+        for chunk, _ in self.text.chunks(self._options.encoding, _COUNTING_STEP):
+            line += count_lines(last + chunk[:offset]) - count_lines(last)
+            offset, last = offset - len(chunk), chunk[-1:]
+            if offset <= 0:
+                break
+        return f"{self.path}, line {line}"
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        """The rows between the header and the footer, about `size` bytes at a time."""
+        start, data, stored = 0, b"", 0
+        for chunk, taken in self.text.chunks(self._options.encoding, size):
+            # Cut only once more text is known to follow, so that the last block has the footer.
+            if len(chunk) >= TAIL_BYTES and len(data) > max(self.layout.start - start, 0):
+                start, data = self._past_header(start, data)
+                cut = cut_rows(data, self.layout.dialect, is_last=False)
+                if len(data) - cut.end > 2 * MAX_ROW_BYTES:
+                    raise self._too_long(start + cut.end)
+                if cut.end:
+                    yield Block(start, memoryview(data)[: cut.end], cut, stored)
+                    start, data, stored = start + cut.end, data[cut.end :], 0
+            data, stored = data + chunk, stored + taken
+        start, data = self._past_header(start, data)
+        data = self._without_footer(start, data)
+        yield Block(start, memoryview(data), cut_rows(data, self.layout.dialect, True), stored)
+
+    def _past_header(self, start: int, data: bytes) -> tuple[int, bytes]:
+        return (start, data) if start else (self.layout.start, data[self.layout.start :])
+
+    def _too_long(self, offset: int) -> DataError:
+        return DataError(f"{self.where(offset)}: the row is over {MAX_ROW_BYTES >> 20} MB long.")
+
+    def _without_footer(self, start: int, data: bytes) -> bytes:
+        """Also without a total or blank lines at the end, and with one line end."""
+        data = data.rstrip(b"\r\n\x1a")
+        body, dialect, options = self.layout.body, self.layout.dialect, self._options
+        tail = cut_rows(data[:-TAIL_BYTES], dialect, is_last=False).end
+        rows = [row for row in records(data, dialect, tail) if row.filled]
+        notes = body.count_notes(rows) if options.footer_rows is None else options.footer_rows
+        if notes > len(rows):
+            raise DataError(f"{self.path}: `footer_rows={notes}` is more than its end holds.")
+        kept = rows[: len(rows) - notes]
+        if options.total_row is not False and (totals := body.count_totals(kept)):
+            if options.total_row is None:
+                word = next(filter(None, kept[-totals].cells))
+                where = self.where(start + kept[-totals].start)
+                raise total_error(where, f"starts with {shown(word)}")
+            kept = kept[:-totals]
+        if len(kept) < len(rows):
+            data = data[: kept[-1].end if kept else rows[0].start].rstrip(b"\r\n")
+        return data + b"\n" if data else data
+
+    def split(self, block: Block) -> tuple[list[pa.Array], int]:
+        """The columns, with empty cells null, and how many bad rows were skipped."""
+        check_utf8(block.data, lambda at: self.where(block.start + at))
+        (delimiter, quotes), width = self.layout.dialect, self.layout.width
+        data = self._mended(block)
+        if block.cut.loose:
+            data = unpad(bytes(data), self.layout.dialect)
+        if not data:
+            return [pa.array([], pa.string())] * width, 0
+        skipped = 0
+
+        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+            nonlocal skipped
+            is_blank = not row.text.replace(delimiter, "").replace('""', "").strip()
+            skipped += not is_blank
+            return "skip" if is_blank or self._options.skip_bad_rows else "error"
+
+        names = list(map(str, range(width)))
         try:
-            share = len(body) // thread_count() + 1
-            table = self._split(body, bool(counts), min(max(share, _MIN_BLOCK_BYTES), _BLOCK_BYTES))
-        except pa.ArrowInvalid:
-            self._check_rows()
-            table = self._split(body, bool(counts), _MAX_BLOCK_BYTES)
-        # Arrow lets an open quote swallow rows. Most quoted files plainly have none.
-        if counts and (counts.quotes % 2 or counts.newlines + 1 != len(table)):
-            self._check_rows()
-        return self._name(table)
-
-    def keep_data_rows(self, table: pa.Table, with_gaps: Collection[str]) -> pa.Table:
-        """Drops spacers and a total from the columns that `read` gave.
-
-        A row of bare separators is a spacer, unless every column can have a gap: each has one in
-        another row, or is among `with_gaps`. Then it is data, and `predict` must keep its place.
-        """
-        if self.layout.width == 1:
-            return table
-        if pc.any(_is_blank(table.column(0))).as_py():
-            blank = functools.reduce(pc.and_, map(_is_blank, table.columns))
-            filled = table.filter(pc.invert(blank))
-            self.has_bare_rows = len(filled) < len(table)
-            self._keeps_bare_rows = all(
-                name in with_gaps or pc.any(_is_blank(filled[name])).as_py()
-                for name in table.column_names
-            )
-            table = table if self._keeps_bare_rows else filled
-        return self._without_total(table)
-
-    def _split(self, body: np.ndarray, quoted: bool, block_bytes: int) -> pa.Table:
-        names = [str(position) for position in range(self.layout.width)]
-        if not len(body):
-            return pa.table({name: pa.array([], pa.string()) for name in names})
-        blank = self.layout.delimiter
-        if not len(body) > block_bytes:
-            body = np.append(body, np.uint8(ord("\n")))  # Arrow wants one whole line.
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.layout.delimiter,
-                newlines_in_values=quoted,
-                # With one column, an empty line is an empty cell.
-                ignore_empty_lines=self.layout.width > 1,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.replace(blank, "").strip() else "skip"
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(data)),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=len(data) + 1, use_threads=False
                 ),
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-
-    def _check_rows(self) -> None:
-        try:
-            for row in self.rows(strict=True):
-                if any(row.cells) and len(row.cells) != self.layout.width:
-                    raise DataError(
-                        f"{self.path}, line {row.line}: expected {self.layout.width} cells "
-                        f"separated by {self.layout.delimiter!r} but found {len(row.cells)}: "
-                        f"{shown(row.cells, 120)}. Mend or remove the row, or pass `delimiter=`."
-                    )
-        except QuoteError as error:
-            raise DataError(
-                f"{self.path}, line {error.line}: a quote is never closed, or text follows a "
-                'closing quote. Inside a quoted cell, write a quote as "".'
-            ) from None
-
-    def _without_total(self, table: pa.Table) -> pa.Table:
-        if self._total_row is False or len(table) < 2:
-            return table
-        filled = (column for column in table.columns if not _is_blank(column[-1:])[0].as_py())
-        column = next(filled, table.column(0))
-        word = column[-1].as_py() or ""
-        if not _TOTAL.fullmatch(word.strip()) or pc.any(pc.equal(column[:-1], word)).as_py():
-            return table
-        if self._total_row is None:
-            raise DataError(
-                f"{self.path}: the last row starts with {shown(word)}, so it may be a total. "
-                "Pass `total_row=True` to drop it, or `total_row=False` if it is data."
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char='"' if quotes else False,
+                    newlines_in_values=block.cut.quoted,
+                    ignore_empty_lines=width > 1,  # With one column, an empty line is a gap.
+                    invalid_row_handler=on_ragged,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
             )
-        return table[:-1]
+        except pa.ArrowInvalid as error:
+            raise self._bad_row(block, len(block.data)) or error from None
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table], skipped
 
-    def _name(self, table: pa.Table) -> pa.Table:
-        """Applies the header, and drops the empty unnamed columns that spreadsheets leave."""
-        names = self.layout.names
-        if names is None:
-            return table
-        columns: dict[str, pa.ChunkedArray] = {}
-        for position, (name, column) in enumerate(zip(names, table.columns, strict=True)):
-            if name in columns:
-                raise DataError(
-                    f"{self.path}: the header names two columns {shown(name)}. Rename one, or "
-                    "pass `header=False` if the first row is data."
+    def _mended(self, block: Block) -> bytes | memoryview:
+        """The text, with each line that has a broken quote blanked out as a ragged row."""
+        if not block.cut.broken:
+            return block.data
+        if not self._options.skip_bad_rows:
+            first = block.cut.broken[0][0]
+            raise self._bad_row(block, first) or DataError(
+                f"{self.where(block.start + first)}: a quote is never closed, or text follows a "
+                'closing quote. Inside a quoted cell, write a quote as "". Or pass `quotes=False` '
+                f"if quotes are plain text, or {SKIP_REMEDY}."
+            )
+        ragged = b"x" + self.layout.dialect.delimiter.encode() * self.layout.width
+        edges = [0, *itertools.chain(*block.cut.broken), len(block.data)]
+        return ragged.join(block.data[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+
+    def _bad_row(self, block: Block, end: int) -> DataError | None:
+        for row in records(bytes(block.data[:end]), self.layout.dialect):
+            if row.filled and len(row.cells) != self.layout.width:
+                return DataError(
+                    f"{self.where(block.start + row.start)}: expected {self.layout.width} cells "
+                    f"separated by {self.layout.dialect.delimiter!r} but found {len(row.cells)}: "
+                    f"{shown(row.cells, 120)}. Mend the row, or pass {SKIP_REMEDY}. If the layout "
+                    "is misjudged, pass `delimiter=`, `title_rows=` or `footer_rows=`."
                 )
-            if name or not pc.all(_is_blank(column)).as_py():
-                columns[name or f"Unnamed: {position}"] = column
-        return pa.table(columns)
+        return None
+
+    def where_row(self, block: Block, row: int) -> str:
+        """The file and the line of one of the rows that `split` gives."""
+        data = bytes(self._mended(block))
+        rows = records(data, self.layout.dialect)
+        kept = (record for record in rows if max(len(record.cells), 1) == self.layout.width)
+        found: Record = next(itertools.islice(kept, row, None))
+        lines = bytes(block.data).splitlines(keepends=True)[: count_lines(data[: found.start])]
+        return self.where(block.start + sum(map(len, lines)))
 
 
-def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_is_space(column).fill_null(True)
+def total_error(where: str, reason: str) -> DataError:
+    return DataError(
+        f"{where}: the last row {reason}, so it may be a total. Pass `total_row=True` to drop it, "
+        "or `total_row=False` if it is data."
+    )

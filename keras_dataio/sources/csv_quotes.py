@@ -1,44 +1,82 @@
-"""What Arrow's CSV reader gets wrong about quotes, found in one fast pass over the bytes."""
+"""Where rows end, and whether their quotes pair up. Arrow lets an open quote swallow rows."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
 
-from keras_dataio.threads import parallel_map
+from keras_dataio.sources.csv_records import MAX_ROW_BYTES, Dialect
 
-_QUOTE, _SPACE, _NEWLINE = b'" \n'
-_STEP = 1 << 20
-
-
-class Census(NamedTuple):
-    """Counts of characters. `padded` quotes have a space and then a cell's edge beside them."""
-
-    quotes: int
-    newlines: int
-    padded: int
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+_REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
-def census(data: bytes, start: int, end: int, delimiter: str) -> Census | None:
-    """Counts in `data[start:end]`, unless it has no quote."""
-    if data.find(b'"', start, end) < 0:
-        return None
-    text = np.frombuffer(data, np.uint8)
-    is_edge = np.isin(np.arange(256), list(f"{delimiter} \r\n".encode()))
+class Cut(NamedTuple):
+    """The whole rows at the start of some text.
 
-    def count(at: int) -> tuple[int, int, int]:
-        part = text[at : min(at + _STEP, end)]
-        quotes = np.flatnonzero(part == _QUOTE) + at
-        padded = 0
-        for side in (-1, 1):
-            spaced = quotes[text.take(quotes + side, mode="clip") == _SPACE]
-            padded += int(is_edge[text.take(spaced + 2 * side, mode="clip")].sum())
-        return len(quotes), int(np.count_nonzero(part == _NEWLINE)), padded
+    Attributes:
+        quoted: Whether they may have quoted line breaks.
+        loose: Whether any quote is away from the edge of its cell.
+        broken: The spans of the lines whose quotes do not pair up.
+    """
 
-    return Census(*np.sum(parallel_map(count, range(start, end, _STEP)), 0).tolist())
+    end: int
+    quoted: bool = False
+    loose: bool = False
+    broken: tuple[tuple[int, int], ...] = ()
 
 
-def unpad(data: bytes, delimiter: str) -> bytes:
+def cut_rows(data: bytes, dialect: Dialect, is_last: bool) -> Cut:
+    """`data` starts with a row. Unless it is the last of its file, it may end inside one."""
+    end = len(data) if is_last else _line_start(data, len(data))
+    if not dialect.quotes or data.find(b'"', 0, end) < 0:
+        return Cut(end)
+    text = np.frombuffer(data, np.uint8, end)
+    quotes = np.flatnonzero(text == ord('"'))
+    may_touch = np.isin(np.arange(256), list(f'{dialect.delimiter}"\r\n'.encode()))
+    # Clipped at either end of the text, a quote's neighbour is that quote.
+    opens = may_touch.take(text.take(quotes[::2] - 1, mode="clip"))
+    closes = may_touch.take(text.take(quotes[1::2] + 1, mode="clip"))
+    if opens.all() and closes.all():
+        whole = end
+        while (before := int(quotes.searchsorted(whole))) % 2:
+            whole = _line_start(data, int(quotes[before - 1]) + 1)
+        if whole == end or (not is_last and end - whole < MAX_ROW_BYTES):
+            return Cut(whole, quoted=True)
+    return _cut_loose_rows(data, end, dialect, is_last)
+
+
+def _line_start(data: bytes, stop: int) -> int:
+    """The last one before `stop`. A CR at the very end may be half of a CRLF."""
+    after_lf = data.rfind(b"\n", 0, stop) + 1
+    return max(after_lf, data.rfind(b"\r", after_lf, max(stop - 1, 0)) + 1)
+
+
+def _cut_loose_rows(data: bytes, end: int, dialect: Dialect, is_last: bool) -> Cut:
+    """A quote inside a bare cell, as in `5'10"`, is text. Spaces may lie round a quoted cell."""
+    mark, pad = re.escape(dialect.delimiter.encode()), _padding(dialect)
+    cell = rb'(?:%b%b%b|(?!%b")[^%b\r\n]*+)' % (pad, _QUOTED, pad, pad, mark)
+    rows = re.compile(rb'(?:(?:[^"\r\n]*+|%b(?:%b%b)*+)(?:\r\n?|\n|\Z))*+' % (cell, mark, cell))
+    still_open = re.compile(rb'(?:%b%b)*+%b"(?:[^"]++|"")*+\Z' % (cell, mark, pad))
+    at, broken = 0, []
+    while (at := _match_end(rows, data, at, end)) < end:
+        if not is_last and end - at < MAX_ROW_BYTES and still_open.match(data, at, end):
+            break
+        broken.append((at, _match_end(_REST_OF_LINE, data, at, end)))
+        at = broken[-1][1]
+    return Cut(at, quoted=True, loose=True, broken=tuple(broken))
+
+
+def _match_end(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> int:
+    match = pattern.match(data, start, end)
+    return match.end() if match else start
+
+
+def _padding(dialect: Dialect) -> bytes:
+    return b"" if dialect.delimiter == " " else b" *+"
+
+
+def unpad(data: bytes, dialect: Dialect) -> bytes:
     """Removes spaces round quoted cells, as in `1, "a, b"`: Arrow would keep the quotes."""
-    edge = re.escape(delimiter.encode()) + rb"\r\n"
-    return re.sub(rb'(?<![^%b]) *+("(?:[^"]++|"")*+") *+(?![^%b])' % (edge, edge), rb"\1", data)
+    edge, pad = re.escape(dialect.delimiter.encode()) + rb"\r\n", _padding(dialect)
+    return re.sub(rb"(?<![^%b])%b(%b)%b(?![^%b])" % (edge, pad, _QUOTED, pad, edge), rb"\1", data)

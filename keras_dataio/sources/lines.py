@@ -10,8 +10,9 @@ from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError
 from keras_dataio.sources.base import Reading, Rows, Source, find_part
-from keras_dataio.sources.cells import clean, to_numbers
+from keras_dataio.sources.cells import to_numbers
 from keras_dataio.sources.memory import MemorySource
+from keras_dataio.sources.pieces import Pieces
 from keras_dataio.threads import parallel_map
 
 Part = list[tuple[Path, pa.Array]]
@@ -33,12 +34,9 @@ class LinesSource(MemorySource):
             )
         columns = {}
         for name, part in parts.items():
-            lines = pa.chunked_array([lines for _, lines in part], TEXT)
+            lines = Pieces([lines for _, lines in part], TEXT)
             numbers = None if name in like.get("text", {}) else _numbers(lines)
-            if numbers is not None:
-                columns[name] = numbers
-            else:  # Combining copies even a single chunk.
-                columns[name] = lines.chunk(0) if len(part) == 1 else lines.combine_chunks()
+            columns[name] = lines if numbers is None else numbers
         super().__init__(columns, files.describe([path for p in parts.values() for path, _ in p]))
 
     @classmethod
@@ -71,8 +69,8 @@ class LinesSource(MemorySource):
         return f"{self._parts[column][part][0]}, line {line + 1}"
 
 
-def _numbers(lines: pa.ChunkedArray) -> pa.Array | None:
-    if to_numbers(clean(lines[:100], None)) is None:
+def _numbers(lines: Pieces) -> pa.Array | None:
+    if to_numbers(lines.take(slice(100))) is None:
         return None
-    numbers = to_numbers(clean(lines, None))
+    numbers = to_numbers(lines.take(slice(None)))
     return None if numbers is None or numbers.null_count == len(numbers) else numbers

@@ -1,88 +1,132 @@
 """Columns that are in memory: dicts of arrays or lists, data frames and Arrow tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.arrays import BYTES, TEXT, is_list, list_lengths, nest
+from keras_dataio.arrays import nest
 from keras_dataio.errors import DataError, listed
+from keras_dataio.sources.arrow_types import index_columns, standard_column, unnested
 from keras_dataio.sources.base import Rows, Source
+from keras_dataio.sources.pieces import Pieces
 
-Column: TypeAlias = pa.Array | np.ndarray
+Column: TypeAlias = Pieces | pa.Array | np.ndarray
 
 
 class MemorySource(Source):
-    """Equally long columns. NumPy arrays stay as they are, so a memory map is read lazily."""
+    """Equally long columns, as they were given: a memory map is read lazily.
 
-    def __init__(self, columns: dict[str, Column], name: str) -> None:
+    Args:
+        unreadable: Columns that raise only if they are read, so that `exclude=` helps.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Column], name: str, unreadable: Mapping[str, str] | None = None
+    ) -> None:
         lengths = {key: len(column) for key, column in columns.items()}
         if len(set(lengths.values())) != 1:
             counts = ", ".join(f"{key!r} has {count}" for key, count in lengths.items())
             raise DataError(
                 f"{name} needs columns with the same number of rows: {counts or 'it has none'}."
             )
-        self._columns = columns
+        self._columns, self._unreadable = columns, unreadable or {}
         self.name = name
-        self.schema = {key: part.type for key, part in self.read(slice(0), list(columns)).items()}
+        self.schema = {key: take(column, slice(0)).type for key, column in columns.items()}
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())))
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
+        for name in columns:
+            if name in self._unreadable:
+                raise DataError(self._unreadable[name])
         return {name: take(self._columns[name], rows) for name in columns}
 
 
 def take(column: Column, rows: Rows) -> pa.Array:
-    if isinstance(column, pa.Array):
-        return column[rows] if isinstance(rows, slice) else column.take(rows)
+    if isinstance(column, pa.Array) and isinstance(rows, slice):
+        return column[rows]
+    if not isinstance(column, np.ndarray):
+        return column.take(rows)
     part = column[rows]
     flat = part.reshape(-1).astype(part.dtype.newbyteorder("="), copy=False)
     # Looking for NaN here is slow, and fields look for it anyway.
     return nest(pa.array(flat, from_pandas=part.ndim == 1), part.shape[1:])
 
 
-def to_columns(data: Any) -> dict[str, Column]:
-    """The columns of a dict, a pandas or polars frame, or an Arrow table."""
-    if isinstance(data, Mapping) or _is_pandas(data):
-        pairs = list(data.items())
+def from_memory(data: Any) -> MemorySource:
+    """A dict, which may be nested, a pandas or polars frame, or an Arrow table."""
+    index: list[str] = []
+    if _is_pandas(data):
+        # An index without a name only numbers the rows.
+        index = [name for name in data.index.names if name is not None and name not in data]
+        pairs = [(name, data.index.get_level_values(name).to_series()) for name in index]
+        pairs += [(_joined(key), values) for key, values in data.items()]
+    elif isinstance(data, Mapping):
+        pairs = list(_leaves(data))
     elif hasattr(data, "__arrow_c_stream__"):
-        table = pa.table(data)
+        table = unnested(pa.table(data))
         pairs = list(zip(table.column_names, table.columns, strict=True))
+        index = index_columns(table.schema)
     else:
         raise TypeError(
             "Expected a dict of columns, a data frame or an Arrow table, as in "
             f"`from_dict({{'x': x, 'y': y}}, label='y')`. Received: {type(data).__name__}"
         )
-    columns = {}
+    columns: dict[str, Column] = {}
+    unreadable, categories = {}, set()
     for key, values in pairs:
-        if str(key) in columns:
+        name = str(key)
+        if name in columns:
             raise DataError(f"Two columns are named {key!r}: {listed(k for k, _ in pairs)}.")
         try:
-            columns[str(key)] = _to_column(values)
+            column = _to_array(values)
+            if isinstance(column, pa.ChunkedArray):
+                categories |= {name} if pa.types.is_dictionary(column.type) else set()
+                column = standard_column(column.chunks or [pa.nulls(0, column.type)])
+            columns[name] = column
         except (TypeError, ValueError, OverflowError, pa.ArrowNotImplementedError) as error:
-            raise DataError(
-                f"Column {key!r} must hold one number, string or array of one type for each "
+            unreadable[name] = (
+                f"Column {key!r} must hold one number, string, date or array of one type for each "
                 f"row: {error}"
-            ) from None
-    return columns
+            )
+            if not _is_pandas(data):
+                raise DataError(unreadable[name]) from None
+            columns[name] = Pieces([pa.nulls(len(data))], pa.large_string())
+    source = MemorySource(
+        columns, "the dict" if isinstance(data, Mapping) else "the table", unreadable
+    )
+    source.index, source.categories = tuple(map(str, index)), frozenset(categories)
+    source.has_own_arrays = True
+    return source
 
 
 def _is_pandas(value: Any) -> bool:
-    return hasattr(value, "iloc")
+    return hasattr(value, "iloc") and hasattr(value, "columns")
 
 
-def _to_column(values: Any) -> Column:
+def _joined(key: Any) -> Any:
+    return "/".join(filter(None, map(str, key))) if isinstance(key, tuple) else key
+
+
+def _leaves(data: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    for key, values in data.items():
+        if isinstance(values, Mapping) and values:
+            yield from _leaves(values, f"{prefix}{key}/")
+        else:
+            yield f"{prefix}{key}", values
+
+
+def _to_array(values: Any) -> np.ndarray | pa.ChunkedArray:
     if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
         raise TypeError(f"it is a {type(values).__name__}.")
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _standardise(values)
-    if _is_pandas(values) and values.ndim == 1:
-        return _standardise(pa.array(values))
     if hasattr(values, "to_arrow"):
-        return _standardise(values.to_arrow())
-    if hasattr(values, "__array__"):
+        values = values.to_arrow()
+    elif hasattr(values, "isna") and values.ndim == 1:
+        values = _from_pandas(values)
+    elif hasattr(values, "__array__") and not isinstance(values, pa.Array | pa.ChunkedArray):
         values = np.asanyarray(values)
         if values.ndim == 0 or 0 in values.shape[1:]:
             raise ValueError(f"it has shape {values.shape}.")
@@ -90,30 +134,21 @@ def _to_column(values: Any) -> Column:
             return values if np.ma.isMaskedArray(values) else np.asarray(values)
         if values.dtype.kind in "OUS":
             values = values.tolist()
-    if len(values) and np.ndim(values[0]) > 1 and hasattr(values[0], "__array__"):
-        return np.stack(values)
-    return _standardise(pa.array(values, from_pandas=True))
+        elif values.dtype.kind in "Mm":  # Arrow knows no hours or months.
+            values = values.astype(f"{values.dtype.kind}8[us]")
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if len(values) and hasattr(values[0], "__array__") and np.ndim(values[0]) > 1:
+            return np.stack(values)
+        values = pa.array(values, from_pandas=True)
+    return pa.chunked_array([values]) if isinstance(values, pa.Array) else values
 
 
-def _standardise(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One type for each kind of value, and fixed-size lists where all are equally long."""
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
-        parts = [_standardise(part.dictionary).take(part.indices) for part in column.chunks]
-        return pa.concat_arrays(parts) if parts else pa.nulls(0)
-    if kind in (pa.string(), pa.string_view()):
-        column = column.cast(TEXT)
-    elif kind in (pa.binary(), pa.binary_view()):
-        column = column.cast(BYTES)
-    elif pa.types.is_decimal(kind):
-        column = column.cast(pa.float64())
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    if not is_list(kind):
-        return column
-    values, lengths = _standardise(column.flatten()), list_lengths(column)
-    if len(lengths) and lengths.min() == lengths.max() > 0:
-        return nest(values, (int(lengths[0]),))
-    offsets = np.append(0, np.cumsum(lengths))
-    return pa.LargeListArray.from_arrays(offsets, values, mask=column.is_null())
+def _from_pandas(values: Any) -> Any:
+    categories = getattr(values.dtype, "categories", None)
+    if str(getattr(categories, "dtype", "")).startswith(("interval", "period")):
+        values = getattr(values, "cat", values).rename_categories(str)
+    elif str(values.dtype).startswith("period"):
+        values = getattr(values, "dt", values).to_timestamp()
+    elif values.dtype == object and len(values) and np.ndim(next(iter(values))) > 1:
+        return list(values)
+    return pa.array(values, from_pandas=True)

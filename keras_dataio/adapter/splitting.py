@@ -1,0 +1,107 @@
+"""Reads the columns that a split goes by: classes, groups or times."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_dataio import arrays, cache, dates, order, splits
+from keras_dataio.adapter import scan, text_types
+from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.errors import BadValue, DataError
+from keras_dataio.fields import Date
+from keras_dataio.fields.lookup import to_names
+from keras_dataio.sources.base import Source
+
+# With fewer rows than this for each distinct value, a label is a quantity or a sentence.
+_MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
+_MAX_CLASSES = 1 << 17
+
+
+def at_random(
+    source: Source, recipe: Recipe, sizes: Sequence[int], seed: int, stratify: str | bool
+) -> np.ndarray:
+    """`True` stratifies by the first label that looks like classes, and a name by that column."""
+    if isinstance(stratify, str):
+        classes = _classes(source, stratify, _MAX_CLASSES)
+        if classes is None:
+            raise DataError(f"{source.name}, column {stratify!r}: too many values to stratify by.")
+        return splits.at_random(classes, sizes, seed)
+    for label in recipe.labels if stratify else ():
+        kind = source.schema[label]
+        rows_each = _MIN_ROWS_PER_NUMBER if arrays.is_number(kind) else _MIN_ROWS_PER_NAME
+        # The rest must have room for a row of each class.
+        limit = min(len(source) // rows_each, len(source) - sum(sizes), _MAX_CLASSES)
+        if not arrays.is_list(kind) and (classes := _classes(source, label, limit)) is not None:
+            return splits.at_random(classes, sizes, seed)
+    return splits.at_random(np.broadcast_to(np.uint8(0), len(source)), sizes, seed)
+
+
+def _classes(source: Source, name: str, limit: int) -> np.ndarray | None:
+    """An id for each row's value, with 0 for a gap; `None` if over `limit` values differ."""
+    ids, known = cache.per_row(len(source), np.int32), pa.array([], arrays.TEXT)
+    for rows in scan.chunks(source, [name]):
+        column = source.column(name, rows)
+        if (
+            not arrays.is_list(column.type)
+            and pc.count_distinct(column[: 2 * limit]).as_py() > limit
+        ):
+            return None
+        with scan.located(source, name, rows):
+            codes = to_names(column)
+        known = pa.concat_arrays([known, codes.distinct]).unique()
+        if len(known) > limit:
+            return None
+        ids[rows] = codes.ids(known, first=1, unknown=0, gap=0)
+    return ids
+
+
+def by_group(source: Source, names: Sequence[str], sizes: Sequence[int], seed: int) -> np.ndarray:
+    """Rows that agree in all the columns stay together, whatever the order of the rows."""
+    keys = cache.per_row(len(source), np.uint64)
+    keys[:] = order.generator(seed, order.SPLIT).bit_generator.random_raw()
+    for name in names:
+        for rows in scan.chunks(source, [name]):
+            with scan.located(source, name, rows):
+                codes = to_names(source.column(name, rows))
+                _refuse_gaps(codes.gaps())
+            keys[rows] = arrays.scramble(keys[rows] ^ codes.hashes().take(codes.indices))
+    return _in_order(source, names[0], keys, sizes)
+
+
+def by_time(source: Source, recipe: Recipe, name: str, sizes: Sequence[int]) -> np.ndarray:
+    """Later parts get later rows. Rows of the same time stay together."""
+    kind, declared = source.schema[name], recipe.fields.get(name)
+    field = declared if isinstance(declared, Date) else Date()
+    if kind == arrays.TEXT:
+        field = text_types.with_order(field, source, name, text_types.verdict_on(source, name))
+    keys = cache.per_row(len(source), np.float64 if pa.types.is_floating(kind) else np.int64)
+    for rows in scan.chunks(source, [name]):
+        column = source.column(name, rows)
+        with scan.located(source, name, rows):
+            if not arrays.is_number(kind):
+                column = field.to_moments(column)
+                column = column.cast(dates.MOMENT) if pa.types.is_date(column.type) else column
+                column = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
+            keys[rows], gaps = arrays.to_numpy(column)
+            _refuse_gaps(gaps)
+    return _in_order(source, name, keys, sizes)
+
+
+def _refuse_gaps(gaps: np.ndarray | None) -> None:
+    if gaps is not None and gaps.any():
+        raise BadValue(
+            arrays.first_row(gaps),
+            "the value is missing, so the row belongs to no part of the split. Drop such rows with "
+            "`data.filter(lambda rows: rows[COLUMN].is_valid())`.",
+        )
+
+
+def _in_order(source: Source, name: str, keys: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    parts = splits.in_order(keys, sizes)
+    if parts is None:
+        raise DataError(
+            f"{source.name}, column {name!r}: too few values differ for {len(sizes) + 1} parts."
+        )
+    return parts

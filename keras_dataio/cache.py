@@ -1,0 +1,114 @@
+"""The cache folder: disposable files for what is too large for memory."""
+
+import contextlib
+import hashlib
+import json
+import math
+import mmap
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import platformdirs
+
+# Part of every key. Raise it when the layout of a file, or how cells are read, changes.
+FORMAT = 1
+
+_ENTRY, _UNFINISHED = ".kdcache", ".kdpart"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def memory_budget() -> int:
+    """The bytes of one table that may stay in memory."""
+    return int(float(os.environ.get("KERAS_DATAIO_MEMORY_MB", 256)) * 2**20)
+
+
+def _size_limit() -> int:
+    return int(float(os.environ.get("KERAS_DATAIO_CACHE_GB", 20)) * 2**30)
+
+
+def folder() -> Path:
+    default = platformdirs.user_cache_dir("keras_dataio")
+    return Path(os.environ.get("KERAS_DATAIO_CACHE") or default).expanduser()
+
+
+def entry(key: object) -> Path:
+    """Where the file for `key`, any JSON value, is or would be."""
+    return folder() / (hashlib.sha256(json.dumps([FORMAT, key]).encode()).hexdigest() + _ENTRY)
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """For code that writes to the folder, which may be full or read-only."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Cannot write to the cache folder {folder()}: {error.strerror}. Free some space, or "
+            "name another folder in the environment variable KERAS_DATAIO_CACHE.",
+        ) from None
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` whole or not at all, so processes may race to write it."""
+    with explained():
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, dir=path.parent)
+        os.close(descriptor)
+    try:
+        with Path(unfinished).open("wb") as file:
+            try:
+                yield file
+            finally:
+                with explained():
+                    file.close()
+        Path(unfinished).replace(path)
+    finally:
+        Path(unfinished).unlink(missing_ok=True)
+    _evict(path)
+
+
+def _evict(newest: Path) -> None:
+    """Removes the entries used longest ago. A process that has one mapped can still read it."""
+    found = []
+    for path in newest.parent.iterdir():
+        with contextlib.suppress(OSError):  # Another process may be clearing up too.
+            status = path.stat()
+            if path.suffix == _ENTRY:
+                found.append((path == newest, status.st_mtime, status.st_size, path))
+            elif (
+                path.suffix == _UNFINISHED
+                and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS
+            ):
+                path.unlink()
+    total = 0
+    for is_newest, _, size, path in sorted(found, reverse=True):
+        total += size
+        if total > _size_limit() and not is_newest:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def scratch(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
+    """An array to fill. On disk it is a map of a nameless file, which goes when the array does."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not on_disk or not size:
+        return np.empty(shape, dtype)
+    with explained():
+        folder().mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder()) as file:
+            file.truncate(size)
+            if hasattr(os, "posix_fallocate"):  # Or a full disk would kill the process later.
+                os.posix_fallocate(file.fileno(), 0, size)
+            return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
+
+
+def per_row(rows: int, dtype: Any) -> np.ndarray:
+    """An array to fill with one number a row, on disk if there are very many."""
+    return scratch((rows,), dtype, rows * np.dtype(dtype).itemsize > memory_budget() // 8)

@@ -1,0 +1,145 @@
+"""Parquet files as one table. They are unpacked once, as compressed pages have no random access."""
+
+import contextlib
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from keras_dataio import files
+from keras_dataio.errors import DataError
+from keras_dataio.progress import Progress
+from keras_dataio.sources.amounts import plain_numbers
+from keras_dataio.sources.arrow_types import (
+    index_columns,
+    standard_column,
+    standard_piece,
+    unnested,
+)
+from keras_dataio.sources.base import Rows, check_same_columns, find_part, folders_of
+from keras_dataio.sources.memory import MemorySource
+from keras_dataio.sources.store import Add, store
+
+_BLOCK_BYTES, _MAX_BLOCK_ROWS, _READ_BYTES = 1 << 24, 1 << 17, 1 << 16
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetSource(MemorySource):
+    """The rows of Parquet files with the same columns, or of a folder of them."""
+
+    def __init__(self, paths: files.Paths, in_memory: bool | None) -> None:
+        self._paths, partitions = _find_files(paths)
+        name = files.describe(self._paths)
+        key = ["parquet", list(map(files.identity, self._paths))]
+        blocks, notes, self.on_disk = store(key, self._convert, in_memory)
+        self._counts: list[int] = notes["counts"]
+        columns = {}
+        for column in notes["columns"]:
+            try:
+                columns[column] = standard_column([block[column] for block in blocks])
+            except TypeError as error:
+                raise DataError(f"{name}, column {column!r}: between the files, {error}") from None
+        for column, values in partitions.items():
+            if column not in columns:
+                zeros = np.zeros(max(self._counts), np.int8)
+                columns[column] = standard_column(
+                    [
+                        pa.DictionaryArray.from_arrays(zeros[:count], values[part : part + 1])
+                        for part, count in enumerate(self._counts)
+                    ]
+                )
+        super().__init__(columns, name)
+        self.index, self.categories = tuple(notes["index"]), frozenset(notes["categories"])
+
+    def _convert(self, add: Add) -> dict[str, Any]:
+        counts, names = [], []
+        stored = sum(path.stat().st_size for path in self._paths)
+        with Progress(f"Reading {files.describe(self._paths)!r}", stored, "B") as progress:
+            for path in self._paths:
+                counts.append(0)
+                for table, share in _tables(path):
+                    pieces = [standard_piece(column.combine_chunks()) for column in table]
+                    add(pa.record_batch(pieces, table.column_names))
+                    counts[-1] += len(table)
+                    progress.advance(int(share * path.stat().st_size))
+                names.append(table.column_names)
+                check_same_columns([self._paths[0], path], [names[0], names[-1]])
+        categories = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+        return {
+            "counts": counts,
+            "columns": names[0],
+            "index": index_columns(table.schema),
+            "categories": categories + _pandas_categories(table.schema),
+        }
+
+    def locate(self, row: int, column: str) -> str:
+        part, row = find_part(self._counts, row)
+        return f"{self._paths[part]}, row {row}"
+
+    def folders(self, rows: Rows) -> list[Path]:
+        return folders_of(self._paths, self._counts, rows)
+
+
+def _tables(path: Path) -> Iterator[tuple[pa.Table, float]]:
+    """At least one table, each with its share of the file's rows."""
+    with (
+        _explained(path),
+        pyarrow.parquet.ParquetFile(
+            path, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
+        ) as file,
+    ):
+        schema, about = file.schema_arrow, file.metadata
+        if len(set(schema.names)) < len(schema.names):
+            raise DataError(f"{path} has two columns of the same name. Rename one.")
+        if not about.num_rows:
+            yield unnested(schema.empty_table()), 1
+            return
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        row_bytes = size / about.num_rows + 8 * about.num_columns
+        for batch in file.iter_batches(int(min(_BLOCK_BYTES / row_bytes + 1, _MAX_BLOCK_ROWS))):
+            table = pa.table(batch).replace_schema_metadata(schema.metadata)
+            yield unnested(table), len(table) / about.num_rows
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise DataError(f"{path} is not Parquet, or is cut short or damaged: {error!r}") from None
+
+
+def _pandas_categories(schema: pa.Schema) -> list[str]:
+    """Parquet keeps a dictionary type only for strings."""
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    return [column["field_name"] for column in columns if column["pandas_type"] == "categorical"]
+
+
+def _find_files(paths: files.Paths) -> tuple[list[Path], dict[str, pa.Array]]:
+    """The files, and for a folder the values that its `column=value` subfolders give each."""
+    if not isinstance(paths, str | Path) or not (folder := Path(paths).expanduser()).is_dir():
+        return files.expand(paths), {}
+    inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    # Spark and its kin leave `_SUCCESS` and `.crc` files.
+    visible = [path for path in inside if not any(p[0] in "._" for p in path.parts)]
+    found = sorted(visible, key=lambda path: files.natural_order(str(path)))
+    if not found:
+        raise FileNotFoundError(f"The folder {folder} holds no files.")
+    keys = [dict(p.split("=", 1) for p in path.parent.parts if "=" in p) for path in found]
+    names = dict.fromkeys(name for own in keys for name in own)
+    partitions = {name: _typed([own.get(name, _NO_PARTITION) for own in keys]) for name in names}
+    return [folder / path for path in found], partitions
+
+
+def _typed(values: Sequence[str]) -> pa.Array:
+    text = pa.array(
+        [None if v == _NO_PARTITION else urllib.parse.unquote(v) for v in values], pa.string()
+    )
+    numbers = plain_numbers(text)
+    return text if numbers is None else numbers
