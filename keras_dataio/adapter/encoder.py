@@ -189,6 +189,7 @@ class Encoder:
             return encoded
 
         parts = list(scan.each(fill, [rows for rows, _ in chunks], "Encoding"))
+        scan.release_memory(self.source)
         ragged = list(parts[0])
         joined = parallel_map(lambda key: Ragged.concatenate([p[key] for p in parts]), ragged)
         self._kept |= dense | dict(zip(ragged, joined, strict=True))

@@ -71,6 +71,7 @@ def _go_through(
             if len(summaries[name]) > _MAX_UNFOLDED:
                 summaries[name] = fields[name].fold(summaries[name])
         chunks += [(rows, prepared)] if keep else []
+    scan.release_memory(source)
     return chunks
 
 

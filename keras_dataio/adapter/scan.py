@@ -90,6 +90,12 @@ def each(work: Callable[[slice], Result], parts: Sequence[slice], doing: str) ->
             yield result
 
 
+def release_memory(source: Source) -> None:
+    """After a pass over a large table. Arrow holds on to what its finished threads have freed."""
+    if source.on_disk:
+        pa.default_memory_pool().release_unused()
+
+
 def keep_rows(source: Source, columns: Sequence[str], test: Callable[[slice], Any]) -> Selection:
     """The rows for which `test`, given each chunk of them in turn, returns true."""
     mask = cache.per_row(len(source), bool)

@@ -62,9 +62,9 @@ def read_amounts(text: pa.Array) -> Amounts:
     return Amounts(numbers, found, are_codes)
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pa.Array, has_fractions: bool = False) -> pa.Array | None:
     """The cells as integers or floats, or `None` if Arrow's cast would fail or change any."""
-    numbers = _cast(cells)
+    numbers = _cast(cells, has_fractions)
     if numbers is None or _has_leading_zero(cells):
         return None
     values = np.frombuffer(numbers.buffers()[1], numbers.type.to_pandas_dtype(), len(numbers))
@@ -78,8 +78,8 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
     return numbers
 
 
-def _cast(cells: pa.Array) -> pa.Array | None:
-    for kind in (pa.int64(), pa.float64()):
+def _cast(cells: pa.Array, has_fractions: bool = False) -> pa.Array | None:
+    for kind in (pa.int64(), pa.float64())[has_fractions:]:
         try:
             cells[:_HEAD].cast(kind)
             return cells.cast(kind)

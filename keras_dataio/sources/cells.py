@@ -191,7 +191,8 @@ def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) ->
         return None
 
     def cast(text: pa.Array) -> pa.Array | None:
-        return plain_numbers(pc.replace_substring(text, ",", ".") if mark == "," else text)
+        pointed = pc.replace_substring(text, ",", ".") if mark == "," else text
+        return plain_numbers(pointed, has_fractions=mark in joined)
 
     text, markers, blank = cells, set[str](), cells.null_count
     if (numbers := cast(cells)) is None:

@@ -81,7 +81,9 @@ class Scan:
         ]
 
     def run(self) -> "Scan":
-        self._blocks, notes, self.on_disk = store(self.key, self._convert, self._in_memory)
+        self._blocks, notes, self.on_disk = store(
+            self.key, self._convert, self._in_memory, self._stored_bytes
+        )
         self.evidence = [list(map(cells.Evidence.from_json, own)) for own in notes["evidence"]]
         self.parts: list[int] = notes["parts"]
         self.sizes = [len(block) for block in self._blocks]

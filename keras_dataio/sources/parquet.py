@@ -35,7 +35,8 @@ class ParquetSource(MemorySource):
         self._paths, partitions = _find_files(paths)
         name = files.describe(self._paths)
         key = ["parquet", list(map(files.identity, self._paths))]
-        blocks, notes, self.on_disk = store(key, self._convert, in_memory)
+        self._stored = sum(path.stat().st_size for path in self._paths)
+        blocks, notes, self.on_disk = store(key, self._convert, in_memory, self._stored)
         self._counts: list[int] = notes["counts"]
         columns = {}
         for column in notes["columns"]:
@@ -57,8 +58,7 @@ class ParquetSource(MemorySource):
 
     def _convert(self, add: Add) -> dict[str, Any]:
         counts, names = [], []
-        stored = sum(path.stat().st_size for path in self._paths)
-        with Progress(f"Reading {files.describe(self._paths)!r}", stored, "B") as progress:
+        with Progress(f"Reading {files.describe(self._paths)!r}", self._stored, "B") as progress:
             for path in self._paths:
                 counts.append(0)
                 for table, share in _tables(path):

@@ -28,13 +28,18 @@ class Stored(NamedTuple):
     on_disk: bool
 
 
-def store(key: object, convert: Callable[[Add], Any], in_memory: bool | None) -> Stored:
+def store(
+    key: object, convert: Callable[[Add], Any], in_memory: bool | None, stored: int = 0
+) -> Stored:
     """The blocks that `convert` adds, and the JSON values that it returns.
 
     Args:
         key: JSON values that fix the result. With a cache file for them, nothing is converted.
         in_memory: `None` moves to the cache when the blocks outgrow the memory budget.
+        stored: The size of the files. Far beyond the budget, no block is held on trial.
     """
+    if in_memory is None and stored > 4 * cache.memory_budget():
+        in_memory = False
     path = cache.entry(key)
     if not in_memory and (found := _load(path)):
         return found
@@ -61,6 +66,7 @@ def store(key: object, convert: Callable[[Add], Any], in_memory: bool | None) ->
         with cache.explained():
             file.write(text + _TRAILER.pack(len(text), zlib.crc32(text)))
             file.flush()
+        pa.default_memory_pool().release_unused()
         # Mapped before it gets its final name, as another process may then evict it.
         return Stored(_blocks(_map(Path(file.name)), index), notes, True)
 
