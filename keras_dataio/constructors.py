@@ -11,8 +11,9 @@ from keras_dataio.errors import DataError, no_such_column
 from keras_dataio.fields import Codebook
 from keras_dataio.options import Options, asked_of_text, find_like, make_recipe, mentioned
 from keras_dataio.sources.base import Source
-from keras_dataio.sources.csv import CsvHeads, CsvRequest, CsvSource
+from keras_dataio.sources.csv import CsvSource
 from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.csv_request import CsvHeads, CsvRequest
 from keras_dataio.sources.derived import Grouped
 from keras_dataio.sources.lines import LinesSource
 from keras_dataio.sources.memory import from_memory

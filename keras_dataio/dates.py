@@ -54,6 +54,9 @@ _TIME = (
 )
 _ZONE = r"(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)"
 _DATE_AND_TIME = rf"^(?P<day>.*?)(?:(?:t|,? +|,? at ){_TIME} ?{_ZONE})?$"
+# A spreadsheet's count of days, from 1982 to 2064. It has 25,569 of them before 1970.
+_SERIAL, _SERIAL_OF_1970 = r"^[345]\d{4}([.,]\d+)?$", 25_569
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|datum|fecha)($|[\W_]))|[a-z]Date")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -85,6 +88,16 @@ def looks_like_date(cell: str) -> bool:
     return any(days is not None for days in _days(day, _FIRST_YEAR)[0])
 
 
+def is_date_name(name: str) -> bool:
+    return _DATE_NAME.search(name) is not None
+
+
+def are_numbered_days(cells: Sequence[str]) -> bool:
+    """Whether numbers, such as 20200131 or a spreadsheet's 43861, could all be dates."""
+    compact = all(re.fullmatch(r"(19|20)\d{6}", cell) and looks_like_date(cell) for cell in cells)
+    return bool(cells) and (compact or all(re.match(_SERIAL, cell) for cell in cells))
+
+
 def read_dates(text: pa.Array, options: DateOptions) -> Dates:
     """Reads trimmed cells, in which gaps are null."""
     if options.format is not None:
@@ -93,6 +106,14 @@ def read_dates(text: pa.Array, options: DateOptions) -> Dates:
         return _same_in_any_order(pc.if_else(pc.less(pc.year(moments), 100), None, moments))
     if (moments := _read_iso(text)) is not None:
         return _same_in_any_order(moments)
+    # Never beside spelled dates: there a spreadsheet has read only some, and maybe wrongly.
+    if all(
+        pc.all(pc.match_substring_regex(part, _SERIAL), min_count=0).as_py()
+        for part in (text[:100], text)
+    ):
+        days = pc.subtract(pc.replace_substring(text, ",", ".").cast(pa.float64()), _SERIAL_OF_1970)
+        seconds = pc.round(pc.multiply(days, 86_400)).cast(pa.int64())
+        return _same_in_any_order(seconds.cast(pa.timestamp("s")))
     parts = pc.extract_regex(pc.ascii_lower(text), _DATE_AND_TIME)
     # However many the rows are, their days are few.
     coded = pc.struct_field(parts, "day").fill_null("").dictionary_encode()

@@ -235,7 +235,7 @@ def test_several_files_are_joined_by_column_name(write, tmp_path):
         ("a,a\n1,2\n", "two columns 'a'"),
         ("a,b\nKöln,1\n".encode("cp1252"), "line 2: byte 0xf6.*encoding="),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding="),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("", "is empty"),
         ("a,b\n", "no rows"),
     ],

@@ -159,3 +159,13 @@ def test_only_parts_that_vary_are_inputs_and_a_gap_is_flagged():
     assert {k: v.tolist() for k, v in x.items()} == {"d_day": [2, 9, 16], "d_missing": [0, 1, 0]}
     chosen = kd.from_dict({"d": days[::2]}, fields={"d": kd.Date("day_of_year")})
     assert whole(chosen).tolist() == [62, 76]
+
+
+@pytest.mark.parametrize("cells", [("20200131", "20200201"), ("43861", "43862.0")])
+def test_numbers_are_dates_by_the_columns_name_or_by_training(write, cells):
+    days = [dt.date(2020, 1, 31), dt.date(2020, 2, 1)]
+    path = write("order_date,a\n" + "".join(f"{cell},{cell}\n" for cell in cells))
+    found = kd.from_csv(path).to_arrow().to_pydict()
+    assert found == {"order_date": days, "a": list(map(float, cells))}
+    assert column(path, like=kd.from_csv(write(table(days), "train.csv"))) == days
+    assert kd.from_csv(path, fields={0: kd.Numeric()}).to_dict()["order_date"][0] == int(cells[0])

@@ -156,8 +156,8 @@ def test_a_table_of_every_field_trains_saves_and_exports(mixed, tmp_path):
 
         model.export(tmp_path / "exported", verbose=False)
         batch = {k: tf.cast(v, inputs[k].dtype) for k, v in whole(data)[0].items()}
-        served = tf.saved_model.load(tmp_path / "exported").serve(batch)
-        np.testing.assert_allclose(served, expected, 1e-4)
+        exported = tf.saved_model.load(tmp_path / "exported")
+        np.testing.assert_allclose(exported.serve(batch), expected, 1e-4)
 
 
 def test_a_stored_codebook_of_every_field_opens(mixed):
@@ -179,3 +179,11 @@ def test_paths_are_read_only_on_request_and_a_bad_one_is_named(mixed, tmp_path, 
     (tmp_path / "photos" / "3.png").write_bytes(b"not an image")
     with pytest.raises(kd.DataError, match=r"line 5 \('photos/3.png'\), column 'photo'"):
         whole(open_mixed(mixed))
+
+
+def test_a_slip_of_letter_case_is_named_in_training_and_mended_later():
+    train = kd.from_dict({"a": ["Rome", "b", "oslo", "Oslo"]})
+    with pytest.warns(UserWarning, match="'Oslo', 'oslo' differ only in letter case"):
+        assert whole(train).tolist() == [2, 3, 4, 1]
+    new = kd.from_dict({"a": ["ROME", "rome.", "B", "OSLO"]}, like=train)
+    assert whole(new).tolist() == [2, 2, 0, 0]

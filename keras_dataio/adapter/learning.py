@@ -5,9 +5,10 @@ from typing import Any
 from keras_dataio.adapter import scan
 from keras_dataio.adapter.inference import choose_fields
 from keras_dataio.adapter.recipe import Recipe
-from keras_dataio.errors import DataError
+from keras_dataio.errors import DataError, listed, warn
 from keras_dataio.fields import Codebook, Field, Numeric
 from keras_dataio.fields.codebook import packed_key
+from keras_dataio.fields.lookup import lookalikes
 from keras_dataio.sources.base import Rows, Source
 from keras_dataio.threads import parallel_map
 
@@ -15,6 +16,7 @@ Chunk = tuple[slice, dict[str, Any]]  # Rows, and their prepared columns.
 
 _SAMPLE_ROWS = 64
 _MAX_UNFOLDED = 32
+_MAX_COMPARED = 1000
 
 
 def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
@@ -55,7 +57,19 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
         crosses=recipe.crosses,
         reading=source.reading,
     )
+    _warn_of_lookalikes(source, codebook)
     return codebook, chunks
+
+
+def _warn_of_lookalikes(source: Source, codebook: Codebook) -> None:
+    """They may be slips or two values, and nothing in the data tells which."""
+    for name, field in codebook.fields.items():
+        names = field.learned.get("categories") or field.learned.get("classes") or []
+        if 1 < len(names) <= _MAX_COMPARED and (pair := lookalikes(names)):
+            warn(
+                f"{source.name}, column {name!r}: {listed(pair)} differ only in letter case or "
+                "punctuation, and count as two values. If they are one, mend the data."
+            )
 
 
 def _go_through(

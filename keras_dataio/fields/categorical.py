@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import check_choice, check_count
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, loosely, to_names, total_counts
 
 UNKNOWN_ID = 0
 MAX_ONE_HOT = 255
@@ -25,7 +26,8 @@ class Categorical(Field):
     """Strings or numbers as int32 ids, which `preprocessor()` encodes inside the model.
 
     Id 0 is any rare or unseen value. The training values follow from 1, sorted as text. If the
-    training rows have gaps, a gap is the last id; otherwise it counts as unseen.
+    training rows have gaps, a gap is the last id; otherwise it counts as unseen. A new value that
+    differs from a known one only in letter case or by a full stop is taken for that one.
 
     Args:
         encoding: `"one_hot"`, `"embedding"`, or `"hash"`, which keeps no list of values. By default
@@ -76,9 +78,24 @@ class Categorical(Field):
     def encode(self, prepared: Codes, draws: np.ndarray | None = None) -> dict[str, Encoded]:
         gap = self.num_ids - 1 if self.learned["has_gap_id"] else UNKNOWN_ID
         if self.is_hashed:
-            ids = (prepared.hashes() % np.uint64(self.learned["buckets"])).astype(np.int32) + 1
-            return {MAIN: np.append(ids, np.int32(gap)).take(prepared.indices)}
-        return {MAIN: prepared.ids(self._categories, first=1, unknown=UNKNOWN_ID, gap=gap)}
+            places = prepared.hashes() % np.uint64(self.learned["buckets"])
+        else:
+            places = self._places(prepared.distinct)
+        return {MAIN: np.append(places + 1, gap).astype(np.int32).take(prepared.indices)}
+
+    def _places(self, values: pa.Array) -> np.ndarray:
+        places = pc.index_in(values, self._categories)
+        if places.null_count:
+            places = pc.coalesce(places, pc.index_in(loosely(values), self._loose, skip_nulls=True))
+        return np.asarray(places.fill_null(-1))
+
+    @functools.cached_property
+    def _loose(self) -> pa.Array:
+        """Null for categories that are alike, as a third spelling could mean either."""
+        keys = loosely(self._categories)
+        counts = keys.value_counts()
+        shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        return pc.if_else(pc.is_in(keys, shared), None, keys)
 
     @functools.cached_property
     def _categories(self) -> pa.Array:

@@ -71,6 +71,24 @@ def to_names(column: pa.Array) -> Codes:
     return Codes(distinct, indices)
 
 
+def loosely(names: pa.Array) -> pa.Array:
+    """What a name has in common with its slips: `MALE` and `male.` for `male`.
+
+    Null for a short one, as `a` and `A` are more often two values.
+    """
+    folded = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), ". ")
+    return pc.if_else(pc.greater(pc.utf8_length(folded), 2), folded, None)
+
+
+def lookalikes(names: list[str]) -> list[str]:
+    """The first two names that differ only by such a slip, if any do."""
+    seen: dict[str, str] = {}
+    for name, key in zip(names, loosely(pa.array(names, arrays.TEXT)).to_pylist(), strict=True):
+        if key is not None and seen.setdefault(key, name) != name:
+            return [seen[key], name]
+    return []
+
+
 def not_utf8(column: pa.Array) -> BadValue:
     row = arrays.first_uncastable(column, arrays.TEXT)
     return BadValue(

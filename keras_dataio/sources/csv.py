@@ -3,63 +3,24 @@
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio import cache, dates, files, splits
+from keras_dataio import cache, dates, splits
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, shown
 from keras_dataio.sources import csv_rows
 from keras_dataio.sources.base import Reading, Rows, Source, check_same_columns, folders_of
 from keras_dataio.sources.cells import Spelling, without
-from keras_dataio.sources.csv_file import SKIP_REMEDY, CsvFile, total_error
-from keras_dataio.sources.csv_layout import Known
-from keras_dataio.sources.csv_names import name_columns, visible_names
-from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.csv_file import SKIP_REMEDY, total_error
+from keras_dataio.sources.csv_request import CsvHeads, CsvRequest
 from keras_dataio.sources.csv_scan import Scan
 from keras_dataio.sources.pieces import Pieces
 from keras_dataio.sources.verdicts import Judge, Verdict
-
-_STRAY_OF = {
-    "number": "a number",
-    "date": "a date",
-    "time": "a time of day",
-}
-
-
-@dataclass(frozen=True)
-class CsvRequest:
-    """Which files to read, and how.
-
-    Attributes:
-        known: Columns that the caller expects, as evidence of a header.
-        asked: What the user's fields ask of the columns.
-        like: How the training data was read.
-        labels: The training data's label columns, which these files may lack.
-    """
-
-    texts: Sequence[files.TextFile]
-    options: CsvOptions
-    in_memory: bool | None
-    known: Known
-    asked: Reading
-    like: Reading
-    labels: Sequence[str]
-
-
-class CsvHeads:
-    """What the first lines of the files show."""
-
-    def __init__(self, request: CsvRequest) -> None:
-        known = [*request.known, *request.like.get("columns", ())]
-        self.files = [CsvFile(text, request.options, known) for text in request.texts]
-        self.names = [name_columns(file, request.like, request.labels) for file in self.files]
-        self.columns = visible_names(self.files[0], self.names[0])
-        self.name = files.describe([file.path for file in self.files])
 
 
 class CsvSource(Source):
@@ -76,6 +37,10 @@ class CsvSource(Source):
         self._paths, self.name = [file.path for file in self._files], heads.name
         self._known = _merge(request.asked, request.like)
         self._missing = request.like.get("missing") if options.missing is None else options.missing
+        self._numbered_days = heads.numbered_days(self._known)
+        self._known["kinds"] = self._known.get("kinds", {}) | dict.fromkeys(
+            self._numbered_days, "date"
+        )
         spellings = [list(map(self._spelling, names.all)) for names in heads.names]
         scan = Scan(self._files, spellings, options, request.in_memory)
         self._scan = scan = earlier if earlier and earlier.key == scan.key else scan.run()
@@ -109,7 +74,9 @@ class CsvSource(Source):
 
     def _spelling(self, name: str) -> Spelling:
         missing = self._missing.get(name) if isinstance(self._missing, dict) else self._missing
-        options = self._known.get("dates", {}).get(name)
+        options = self._known.get("dates", {}).get(
+            name, {} if name in self._numbered_days else None
+        )
         return Spelling(
             None if missing is None else tuple(missing),
             None if options is None else dates.DateOptions(**options),
@@ -195,21 +162,13 @@ class CsvSource(Source):
         return {name: self._columns[name].take(rows) for name in columns}
 
     def _doubt(self, name: str, verdict: Verdict) -> DataError:
-        if not (
-            verdict.is_ambiguous or (verdict.strays and not self._request.options.skip_bad_rows)
-        ):
-            return DataError(f"{self.name}, column {name!r}: {verdict.problem}")
         choices = list(zip(self._positions[name], verdict.readings, strict=True))
+        where, problem = self.name, verdict.problem or "its cells are spelled in several ways."
         if verdict.strays and not self._request.options.skip_bad_rows:
-            where, cell = self._scan.find([(i, ways[:1]) for i, ways in choices])
-            problem = (
-                f"{shown(cell)} is not {_STRAY_OF[verdict.kind]} like the other values. Mend it, "
-                f"list it in `missing=` if it means a gap, or pass {SKIP_REMEDY}. If the "
-                "values are names, give the column `kd.Categorical()` or `kd.Label()` in `fields=`."
-            )
-        else:
-            where, cell = self._scan.find([(i, ways if ways[1:] else ()) for i, ways in choices])
-            problem = _ambiguity(cell, max(verdict.readings, key=len))
+            if found := self._scan.find([(i, ways[:1]) for i, ways in choices]):
+                where, problem = found[0], _stray(found[1], verdict.kind)
+        elif found := self._scan.find([(i, ways if ways[1:] else ()) for i, ways in choices]):
+            where, problem = found[0], _ambiguity(found[1], max(verdict.readings, key=len))
         return DataError(f"{where}, column {name!r}: {problem}")
 
     def locate(self, row: int, column: str) -> str:
@@ -255,6 +214,14 @@ def _merge(asked: Reading, like: Reading) -> Reading:
     """The types are those of training, but the spelling of dates is the user's to say."""
     merged = like | {key: own | like.get(key, {}) for key, own in asked.items()}
     return merged | {"dates": like.get("dates", {}) | asked.get("dates", {})}
+
+
+def _stray(cell: str, kind: str) -> str:
+    return (
+        f"{shown(cell)} is not a {kind} like the other values. Mend it, list it in `missing=` if "
+        f"it means a gap, or drop such rows, and any row of units, with {SKIP_REMEDY}. If the "
+        "values are names, give the column `kd.Categorical()` or `kd.Label()` in `fields=`."
+    )
 
 
 def _ambiguity(cell: str, readings: Sequence[str]) -> str:

@@ -197,7 +197,7 @@ class Scan:
                 pieces[name][number] = piece
         return pieces, {number: block[_STRAY] for number, block in mended.items()}
 
-    def find(self, choices: Sequence[tuple[int, Sequence[str]]]) -> tuple[str, str]:
+    def find(self, choices: Sequence[tuple[int, Sequence[str]]]) -> tuple[str, str] | None:
         """The place and text of a column's first cell that is a stray, or differs between readings.
 
         `choices` has, for each file, the column's position and the readings to compare.
@@ -218,8 +218,10 @@ class Scan:
             if not all(self._holds(number, choices[part][0], way) for way in choices[part][1])
         }
         with closing(self._each(search, suspects, "Searching")) as results:
-            task, (row, text) = next((task, found) for task, found in results if found)
-        return self._files[task.part].where_row(task.block, row), text.strip()
+            for task, found in results:
+                if found:
+                    return self._files[task.part].where_row(task.block, found[0]), found[1].strip()
+        return None
 
     def locate(self, row: int) -> str:
         number, row = find_part(self.sizes, row)
