@@ -5,6 +5,8 @@ BACKEND ?= jax
 # The torch that the tests run on. The package itself takes any recent one.
 TORCH ?= torch==2.13.0
 JOBS ?= 2
+# Or benchmarks.tables, or benchmarks.large_table.
+BENCH ?= benchmarks
 
 RUNS := test-tensorflow test-torch test-jax-alone test-keras-3.10
 .PHONY: demo test $(RUNS) lint bench clean
@@ -31,7 +33,7 @@ lint: .venv-jax/ready
 	$(<D)/bin/mypy
 
 bench: .venv-all/ready
-	$(<D)/bin/python -m benchmarks $(ARGS)
+	$(<D)/bin/python -m $(BENCH) $(ARGS)
 
 clean:
 	rm -rf .venv-*

@@ -3,9 +3,7 @@
 import argparse
 import os
 import platform
-import statistics
 import tempfile
-import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,23 +13,17 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import numpy as np
 
 from benchmarks import interfaces, jobs
+from benchmarks.timing import median_seconds
 from keras_dataio.threads import thread_count
 
 
 def measure(name, job, repeats):
     contests = interfaces.contests(job)
-    seconds = {contest.ours: [] for contest in contests.values()}
-    for contest in contests.values():
-        seconds |= {run: [] for run in (*contest.peers.values(), contest.no_input) if run}
-    for _ in range(1 + repeats):  # Taking turns spreads the machine's noise over all.
-        for run, times in seconds.items():
-            start = time.perf_counter()
-            rows = run()
-            times.append(time.perf_counter() - start)
-            if rows != job.rows:
-                raise AssertionError(f"A {name} run saw {rows} of {job.rows} rows.")
-    # The first round pays for imports and compilation, on both sides.
-    rate = {run: job.rows / statistics.median(times[1:]) for run, times in seconds.items()}
+    runs = [contest.ours for contest in contests.values()]
+    runs += filter(
+        None, (run for c in contests.values() for run in (*c.peers.values(), c.no_input))
+    )
+    rate = {run: job.rows / own for run, own in median_seconds(runs, job.rows, repeats).items()}
     for interface, contest in contests.items():
         tuning, peer = max(contest.peers.items(), key=lambda item: rate[item[1]])
         ceiling = f"{rate[contest.no_input] / rate[peer]:.1f}x" if contest.no_input else ""
