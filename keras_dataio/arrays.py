@@ -36,6 +36,11 @@ def element_type(kind: pa.DataType) -> pa.DataType:
     return element_type(kind.value_type) if is_list(kind) else kind
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Combining would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def nest(values: pa.Array, shape: tuple[int, ...]) -> pa.Array:
     """Groups flat values into rows of `shape`, without copying."""
     for size in reversed(shape):

@@ -5,13 +5,13 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio.arrays import to_mask
+from keras_dataio.arrays import text_bytes, to_mask
 from keras_dataio.errors import shown
 
 MOMENT, CLOCK = pa.timestamp("us"), pa.time64("us")
@@ -22,6 +22,7 @@ ORDERS = DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year 
 # A two-digit year lies in the century from 1969 for C and Python, but from 1930 for Excel.
 _FIRST_YEAR, _FIRST_DISPUTED = 1969, datetime.date(2030, 1, 1)
 _EPOCH = datetime.date(1970, 1, 1)
+_NO_DAY = -(10**6)  # Before the year 1.
 _DISPUTED_FROM = (_FIRST_DISPUTED - _EPOCH).days * DAY
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -85,7 +86,7 @@ class Dates(NamedTuple):
 def looks_like_date(cell: str) -> bool:
     """A quick test for one cell."""
     day = re.sub(r"(t|,? +|,? at )\d\d?:\d\d.*", "", cell[:80].lower())
-    return any(days is not None for days in _days(day, _FIRST_YEAR)[0])
+    return max(_days(day, _FIRST_YEAR)[:-1]) != _NO_DAY
 
 
 def is_date_name(name: str) -> bool:
@@ -114,20 +115,26 @@ def read_dates(text: pa.Array, options: DateOptions) -> Dates:
         days = pc.subtract(pc.replace_substring(text, ",", ".").cast(pa.float64()), _SERIAL_OF_1970)
         seconds = pc.round(pc.multiply(days, 86_400)).cast(pa.int64())
         return _same_in_any_order(seconds.cast(pa.timestamp("s")))
-    parts = pc.extract_regex(pc.ascii_lower(text), _DATE_AND_TIME)
+    day, time, is_valid, zoned = _split_off_time(pc.ascii_lower(text))
     # However many the rows are, their days are few.
-    coded = pc.struct_field(parts, "day").fill_null("").dictionary_encode()
-    found = [_days(day, options.first_year or _FIRST_YEAR) for day in coded.dictionary.to_pylist()]
+    coded = day.fill_null("").dictionary_encode()
+    first_year = options.first_year or _FIRST_YEAR
+    found = np.array([_days(day, first_year) for day in coded.dictionary.to_pylist()])
+    by_order = {}
+    for order, days in zip(ORDERS, found[np.asarray(coded.indices)].T, strict=False):
+        by_order[order] = pa.array(days * DAY + time, MOMENT, mask=(days == _NO_DAY) | ~is_valid)
+    return Dates(by_order, zoned, options.first_year is None and bool(found[:, -1].any()))
+
+
+def _split_off_time(text: pa.Array) -> tuple[pa.Array, Any, np.ndarray, np.ndarray]:
+    """The days, the times in UTC, which of those are valid, and which name a zone."""
+    if not (text_bytes(text)[0] == ord(":")).any():
+        return text, 0, np.ones(len(text), bool), np.zeros(len(text), bool)
+    parts = pc.extract_regex(text, _DATE_AND_TIME)
     offset = (_number(parts, "hours") * 60 + _number(parts, "minutes")) * 60_000_000
     time, is_valid = _time_of_day(parts)
     time -= np.where(_equals(parts, "sign", "-"), -offset, offset)
-    time_if_valid = pa.array(time, mask=~is_valid)
-    by_order = {}
-    for position, order in enumerate(ORDERS):
-        days = pa.array([days[position] for days, _ in found], pa.int64()).take(coded.indices)
-        by_order[order] = pc.add(pc.multiply(days, DAY), time_if_valid).cast(MOMENT)
-    short_years = options.first_year is None and any(is_short for _, is_short in found)
-    return Dates(by_order, ~_equals(parts, "zone", ""), short_years)
+    return pc.struct_field(parts, "day"), time, is_valid, ~_equals(parts, "zone", "")
 
 
 def read_clock(text: pa.Array) -> pa.Array:
@@ -195,25 +202,24 @@ def _equals(parts: pa.Array, name: str, value: str) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _days(text: str, first_year: int) -> tuple[tuple[int | None, ...], bool]:
+def _days(text: str, first_year: int) -> tuple[int, int, int, bool]:
     """The days since 1970 in each of the orders, and whether the year has two digits."""
     text = _WEEKDAY.sub("", text)
     if _THREE_NUMBERS.fullmatch(text):
         a, b, c = re.findall(r"\d+", text)
-        year_first = _count(a, b, c, first_year) if len(a) == len(c) == 2 else None
-        return (_count(c, b, a, first_year), _count(c, a, b, first_year), year_first), len(c) == 2
+        year_first = _count(a, b, c, first_year) if len(a) == len(c) == 2 else _NO_DAY
+        return _count(c, b, a, first_year), _count(c, a, b, first_year), year_first, len(c) == 2
     for pattern in _PLAIN_DAYS:
         if match := pattern.fullmatch(text):
             days = _count(match["y"], match["m"], match.groupdict().get("d", "1"), first_year)
-            return (days,) * len(ORDERS), len(match["y"]) == 2
-    return (None,) * len(ORDERS), False
+            return days, days, days, len(match["y"]) == 2
+    return _NO_DAY, _NO_DAY, _NO_DAY, False
 
 
-def _count(year: str, month: str, day: str, first_year: int) -> int | None:
+def _count(year: str, month: str, day: str, first_year: int) -> int:
     full_year = first_year + (int(year) - first_year) % 100 if len(year) == 2 else int(year)
     try:
-        return (
-            datetime.date(full_year, int(_MONTH_NUMBERS.get(month, month)), int(day)) - _EPOCH
-        ).days
+        date = datetime.date(full_year, int(_MONTH_NUMBERS.get(month, month)), int(day))
     except ValueError:
-        return None
+        return _NO_DAY
+    return (date - _EPOCH).days

@@ -6,7 +6,7 @@ from keras_dataio.adapter import scan
 from keras_dataio.adapter.inference import choose_fields
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import DataError, listed, warn
-from keras_dataio.fields import Codebook, Field, Numeric
+from keras_dataio.fields import Codebook, Field, Numeric, Text
 from keras_dataio.fields.codebook import packed_key
 from keras_dataio.fields.lookup import lookalikes
 from keras_dataio.sources.base import Rows, Source
@@ -48,8 +48,11 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
                 return field.settle(packed and packed_key(field) is not None)
             return field
 
+    # Only vocabularies are worth a thread.
+    texts = [name for name, field in fields.items() if isinstance(field, Text)]
+    learned = dict(zip(texts, parallel_map(finish, texts), strict=True))
     codebook = Codebook(
-        dict(zip(fields, parallel_map(finish, fields), strict=True)),
+        {name: learned.get(name) or finish(name) for name in fields},
         labels=recipe.labels,
         weight=recipe.weight,
         packed=packed,

@@ -75,7 +75,8 @@ def chunks(source: Source, columns: Sequence[str]) -> list[slice]:
     """Row ranges for threads to share. They do not depend on the cores, so neither do sums."""
     # Each column of a chunk costs some calls, so wide tables get longer ones.
     size = int(_CHUNK_BYTES * np.clip(len(columns) / 256, 1, 4) / row_bytes(source, columns))
-    size = np.clip(max(-(-len(source) // 4), _MIN_SHARED_ROWS), 1, max(size, 1)).item()
+    worth_sharing = _MIN_SHARED_ROWS * min(max(len(columns) // 2, 1), 8)
+    size = min(max(size, 1), max(-(-len(source) // 4), worth_sharing))
     return [slice(start, min(start + size, len(source))) for start in range(0, len(source), size)]
 
 

@@ -1,7 +1,7 @@
 """Dates and times of day, as the parts of the calendar."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -132,7 +132,7 @@ class Date(Measure):
         names = self.learned.get("parts") or self.parts or usual
         if zone == _CLOCK_ONLY and set(names) - set(_CLOCK_PARTS):
             raise BadValue(0, "expected dates, but the column holds only times of day.")
-        return Calendar({name: _part(name, stamps) for name in names}, gaps, zone)
+        return Calendar(_take_apart(stamps, gaps, names), gaps, zone)
 
     def _as_in_training(self, column: pa.Array, zone: str | None) -> pa.Array:
         trained = self.learned["zone"]
@@ -147,7 +147,7 @@ class Date(Measure):
         return column.cast(pa.timestamp(column.type.unit, trained))
 
     def summarise(self, prepared: Calendar) -> tuple[list[str], _Summary] | None:
-        values, gaps = np.stack(list(prepared.parts.values()), 1), prepared.gaps
+        values, gaps = np.stack(list(prepared.parts.values())).T, prepared.gaps
         if gaps is not None and gaps.all():
             return None
         moments = Moments.of(values if gaps is None else values[~gaps], None)
@@ -218,10 +218,24 @@ def _zone_of(kind: pa.DataType) -> str | None:
     return _CLOCK_ONLY if pa.types.is_time(kind) else _DATE_ONLY
 
 
-def _part(name: str, stamps: np.ndarray) -> np.ndarray:
+def _take_apart(
+    stamps: np.ndarray, gaps: np.ndarray | None, names: Iterable[str]
+) -> dict[str, np.ndarray]:
     """Monday is 0, and days and months count from 1. Hours and minutes have fractions."""
-    if name in _CLOCK_PARTS:
-        step = _MINUTE * (60 if name == "hour" else 1)
-        return (stamps % (step * _PERIODS[name]) / step).astype(np.float32)
-    days = pa.array((stamps // dates.DAY).astype(np.int32), pa.date32())
-    return np.asarray(getattr(pc, "day_of_week" if name == "weekday" else name)(days), np.float32)
+    days = (stamps if gaps is None else np.where(gaps, stamps[gaps.argmin()], stamps)) // dates.DAY
+    time = stamps - days * dates.DAY
+    first, count = days.min(), np.ptp(days) + 1
+    # Looking a day up is faster than the calendar's arithmetic.
+    distinct, places = (
+        (np.arange(count) + first, days - first) if count < len(days) else (days, ...)
+    )
+    calendar = pa.array(distinct.astype(np.int32), pa.date32())
+    parts = {}
+    for name in names:
+        if name in _CLOCK_PARTS:
+            steps = time / (60 * _MINUTE) if name == "hour" else time / _MINUTE % 60
+            parts[name] = steps.astype(np.float32)
+        else:
+            kernel = getattr(pc, "day_of_week" if name == "weekday" else name)
+            parts[name] = np.asarray(kernel(calendar), np.float32)[places]
+    return parts

@@ -1,6 +1,6 @@
 """Summaries of numbers that add up over blocks, in bounded memory."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,18 +20,17 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, gaps: np.ndarray | None) -> "Moments":
         """Values under `gaps` must be 0."""
-        present: Any = True if gaps is None else ~gaps
         axes = tuple(range(max(values.ndim - 1, 1)))
-        matrix = values.astype(np.float64)
-        total = matrix.sum(axes)
-        count = (
-            np.full(total.shape, matrix.size // total.size) if gaps is None else present.sum(axes)
-        )
+        total = values.sum(axes, np.float64)
+        count = np.full(total.shape, values.size // total.size)
+        count = count if gaps is None else count - np.count_nonzero(gaps, axes)
         mean = total / np.maximum(count, 1)
-        low = matrix.min(axes, where=present, initial=np.inf)
-        high = matrix.max(axes, where=present, initial=-np.inf)
-        matrix -= mean
-        return cls(count, mean, np.square(matrix, out=matrix).sum(axes, where=present), low, high)
+        # The mean changes none of the rest, and masked reductions are several times slower.
+        values = values if gaps is None else np.where(gaps, mean, values)
+        low = np.where(count, values.min(axes), np.inf)
+        high = np.where(count, values.max(axes), -np.inf)
+        distances = np.subtract(values, mean, dtype=np.float64)
+        return cls(count, mean, np.square(distances, out=distances).sum(axes), low, high)
 
     @classmethod
     def total(cls, parts: list["Moments"]) -> "Moments":

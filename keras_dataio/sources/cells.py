@@ -191,7 +191,7 @@ def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) ->
         return None
 
     def cast(text: pa.Array) -> pa.Array | None:
-        pointed = pc.replace_substring(text, ",", ".") if mark == "," else text
+        pointed = _with_points(text) if mark == "," else text
         return plain_numbers(pointed, has_fractions=mark in joined)
 
     text, markers, blank = cells, set[str](), cells.null_count
@@ -215,6 +215,14 @@ def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) ->
             return None  # The point is the likelier mark.
     _note_floats(numbers, mark, evidence)
     return Piece(numbers, (mark,), evidence)
+
+
+def _with_points(text: pa.Array) -> pa.Array:
+    """Points for commas, many times faster than Arrow's `replace_substring`."""
+    characters = text_bytes(text)[0]
+    pointed = characters + (characters == ord(",")) * np.uint8(ord(".") - ord(","))
+    buffers = [*text.buffers()[:2], pa.py_buffer(pointed)]
+    return pa.Array.from_buffers(text.type, len(text), buffers, text.null_count, text.offset)
 
 
 def _note_floats(numbers: pa.Array, mark: str, evidence: Evidence) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
+from keras_dataio.arrays import whole
 from keras_dataio.errors import DataError, shown
 from keras_dataio.files import TextFile, check_utf8, count_lines
 from keras_dataio.sources.csv_layout import SAMPLE_ROWS, Known, find_layout
@@ -146,7 +147,7 @@ class CsvFile:
             )
         except pa.ArrowInvalid as error:
             raise self._bad_row(block, len(block.data)) or error from None
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table], skipped
+        return list(map(whole, table.columns)), skipped
 
     def _mended(self, block: Block) -> bytes | memoryview:
         """The text, with each line that has a broken quote blanked out as a ragged row."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from keras_dataio import files
+from keras_dataio import arrays, files
 from keras_dataio.errors import DataError
 from keras_dataio.progress import Progress
 from keras_dataio.sources.amounts import plain_numbers
@@ -62,7 +62,7 @@ class ParquetSource(MemorySource):
             for path in self._paths:
                 counts.append(0)
                 for table, share in _tables(path):
-                    pieces = [standard_piece(column.combine_chunks()) for column in table]
+                    pieces = [standard_piece(arrays.whole(column)) for column in table]
                     add(pa.record_batch(pieces, table.column_names))
                     counts[-1] += len(table)
                     progress.advance(int(share * path.stat().st_size))
