@@ -69,6 +69,14 @@ def to_numpy(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
     return values, gaps
 
 
+def without_nan(column: pa.Array) -> pa.Array:
+    """With null in place of NaN."""
+    if column.type not in (pa.float32(), pa.float64()):
+        return column
+    nans = pc.is_nan(column)
+    return pc.if_else(nans, None, column) if nans.true_count else column
+
+
 def rows_with_gaps(column: pa.Array) -> np.ndarray:
     """Which rows are null or hold a missing number."""
     if None in row_shape(column.type) or not is_number(element_type(column.type)):

@@ -67,7 +67,8 @@ def from_csv(
         decimal: The decimal mark, `"."` or `","`. Inferred by default.
         dayfirst: Whether `01/02/2020` is in February. Inferred by default.
         missing: The spellings or numbers that mean a gap, beside an empty cell, or a dict of them
-            by column. By default `NA`, `n/a`, `null`, `?` and the like.
+            by column. Among numbers and dates `NA`, `null`, `?` and the like are gaps too, unless
+            the list is empty.
         in_memory: Whether the typed rows stay in memory or go to the cache folder, from where they
             are read as needed. By default only large tables go there.
         **options: As for `from_dict`.
@@ -176,7 +177,10 @@ def from_aligned_text(
 def _assemble(source: Source, recipe: Recipe, like: Codebook | None) -> DataAdapter:
     if not len(source):
         skipped = f" {source.skipped} bad ones were skipped." if source.skipped else ""
-        raise DataError(f"{source.name} has no rows.{skipped}")
+        header = (
+            " If its one row is data, pass `header=False`." if source.reading.get("header") else ""
+        )
+        raise DataError(f"{source.name} has no rows.{skipped or header}")
     if like:
         recipe = dataclasses.replace(recipe, groups=like.groups_in(source.schema) | recipe.groups)
     source = Grouped(source, recipe.groups) if recipe.groups else source

@@ -57,7 +57,9 @@ _ZONE = r"(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\
 _DATE_AND_TIME = rf"^(?P<day>.*?)(?:(?:t|,? +|,? at ){_TIME} ?{_ZONE})?$"
 # A spreadsheet's count of days, from 1982 to 2064. It has 25,569 of them before 1970.
 _SERIAL, _SERIAL_OF_1970 = r"^[345]\d{4}([.,]\d+)?$", 25_569
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|datum|fecha)($|[\W_]))|[a-z]Date")
+_DATE_NAME = re.compile(
+    r"(?i:(^|(?<!to)[\W_])(date|datetime|datum|fecha)($|[\W_]))|[a-z](?<!To)Date"
+)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -141,7 +143,7 @@ def read_clock(text: pa.Array) -> pa.Array:
     """Times of day without a date; null where a cell is none."""
     parts = pc.extract_regex(pc.ascii_lower(text), f"^{_TIME}$")
     time, is_valid = _time_of_day(parts)
-    return pa.array(time, CLOCK, mask=~(is_valid & to_mask(parts.is_valid())))
+    return pa.array(time % DAY, CLOCK, mask=~(is_valid & to_mask(parts.is_valid())))
 
 
 def order_of(dayfirst: bool) -> str:
@@ -186,6 +188,7 @@ def _time_of_day(parts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     hour, minute, second = (_number(parts, name) for name in ("hour", "minute", "second"))
     has_half = ~_equals(parts, "half", "")
     is_valid = (hour < np.where(has_half, 13, 24)) & (minute < 60) & (second < 60)
+    is_valid |= (hour == 24) & (minute + second == 0) & ~has_half
     hour = np.where(has_half, hour % 12 + 12 * _equals(parts, "half", "p"), hour)
     fraction = pc.utf8_slice_codeunits(pc.struct_field(parts, "fraction").fill_null(""), 0, 6)
     microseconds = np.asarray(pc.ascii_rpad(fraction, 6, "0").cast(pa.int64()))

@@ -47,6 +47,8 @@ def no_such_column(name: str, names: Iterable[str], where: str, role: str) -> Da
     hint = f" Did you mean {shown(folded[nearest[0]])}?" if nearest else ""
     if names == [str(position) for position in range(len(names))]:
         hint = " If the first row holds the names, pass `header=True`."
+    elif not nearest and any(other.startswith("Unnamed: ") for other in names[1:]):
+        hint = " If the names are further down, pass `title_rows=`."
     elif name.isdecimal():
         hint += " If the first row is data, pass `header=False`."
     return DataError(

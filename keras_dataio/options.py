@@ -107,7 +107,7 @@ def asked_of_text(recipe: Recipe, columns: Sequence[str]) -> Reading:
     asked: Reading = {"text": {}, "kinds": kinds, "dates": {}, "dayfirst": {}}
     for name, field in recipe.fields.items():
         if isinstance(field, Text | Image) or (isinstance(field, Label) and field.multi):
-            asked["text"][name] = [] if isinstance(field, Text) else None
+            asked["text"][name] = None if isinstance(field, Image) else []
         elif isinstance(field, Numeric) or (isinstance(field, Label) and field.dtype):
             kinds[name] = "number"
         elif isinstance(field, Categorical):

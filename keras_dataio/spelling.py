@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 GAP_MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n")
 # These are gaps among numbers and dates, but among words they are words.
-WEAK_GAP_MARKERS = ("none", "nat")
+WEAK_GAP_MARKERS = ("none", "nat", "n.a.", ".", "..", "...", ":")
 
 # Each pair is false, true.
 BOOLEAN_WORDS = ("false", "true", "f", "t")
@@ -21,7 +21,6 @@ NUMBER = {
     )
     for mark, grouping in GROUPING.items()
 }
-ANY_NUMBER = "|".join(NUMBER.values())
 
 # Whole numbers longer than this are identifiers: not even float64 keeps all their digits.
 MAX_DIGITS = 15

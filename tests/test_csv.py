@@ -111,6 +111,7 @@ def test_cells_equal_those_that_were_written(write, seed):
             ["Yes", "NO", "Yes", "Yes", "NO", "NO", None],
         ),
         (["Yes", "No", "None"], ["Yes", "No", "None"]),
+        (["1", "..", "n.a.", "."], [1, None, None, None]),
         (["F", "F"], ["F", "F"]),
         (['"1,234"', "7"], [1234, 7]),
         (["+5", "1 234", "1'234"], [5, 1234, 1234]),
@@ -184,7 +185,26 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(write):
         ("text,kind\na,u\nb,u\nc,v\nd,v\n", {"label": -1}, ["text", "kind"], 4),
         ("1,x,,\n2,y,,\n", {}, ["0", "1"], 2),
         ("Sales of 2020,,\n1,2,3\n4,5,6\n", {}, ["0", "1", "2"], 2),
-        ("Sales of 2020\n1,2\n4,5\n", {}, ["0", "1"], 2),
+        ("Sales of 2020\n1.5,2\n4.5,5\n", {}, ["0", "1"], 2),
+        ("price\n1,5\n2,25\n", {}, ["price"], 2),
+        ("0,A/5 1,7.25\n1,113,53.1\n0,373,8.05\n1,PC 1,71.3\n1,330,8.4\n", {}, ["0", "1", "2"], 5),
+        (",0\n0,1.5\n1,2.5\n", {}, ["Unnamed: 0", "0"], 2),
+        ("land,2000,2005\nA,1.5,2.5\n", {"label": -1}, ["land", "2000", "2005"], 1),
+        ("2020,2019\n4512,7011\n3344,5120\n", {}, ["2020", "2019"], 2),
+        ("900,902,904,k\n0.5,0.1,0.2,u\n", {}, ["900", "902", "904", "k"], 1),
+        ("1,A|B,2.5\n2,C|D,3.5\n", {}, ["0", "1", "2"], 2),
+        ("a,b,\nAl,x,unknown\nBo,y,1\n", {}, ["a", "b", "Unnamed: 2"], 2),
+        ("Sales by region, 2020\n\nk,v\nx,1\n", {}, ["k", "v"], 1),
+        ("Station,Oslo\nUnit,C\nday,t\n1,2\n", {"label": "t"}, ["day", "t"], 1),
+        ("# a, b\nx,y\n1,2\n", {}, ["x", "y"], 1),
+        ("My report,\nk,v\na,x\nb,y\n", {}, ["k", "v"], 2),
+        ("a,b\n----,-\nx,1\n\n(1 rows affected)\n", {}, ["a", "b"], 1),
+        (",a,b\n,x,1\n,y,2\n,Source: Eurostat,\n", {}, ["a", "b"], 2),
+        ("a,b,c,d\nx,1,2,3\n____\nSource:,Eurostat,,\n1) provisional,,,\n", {}, list("abcd"), 1),
+        ("a,b,c\nx,1,2\ny,3,4\nCollected at the Palmer Station,,\n", {}, list("abc"), 2),
+        ("a,b\ngood film,\nNote: bad,\nquite a bad film indeed,\n", {}, ["a", "b"], 3),
+        ("a,b\nRome,x\nOslo,z\nSanta Cruz de Tenerife,\n", {}, ["a", "b"], 3),
+        ("a,b,c\nUp,1,2\nHeat,3,4\nMission: Impossible,,\n", {}, list("abc"), 3),
         ("Sales,\n,\nu,x\nv,y\n", {}, ["u", "x"], 1),
         ("ann,,\nbo,1,2\ncy,3,4\n", {}, ["0", "1", "2"], 3),
         ("a,b\n\nc,d\n1,2\n", {"title_rows": 2}, ["c", "d"], 1),
@@ -231,6 +251,15 @@ def test_several_files_are_joined_by_column_name(write, tmp_path):
         ("a;b\n" + "1,5;x\n" * 9 + "1.5;x\n", "line 11, column 'a': '1.5' is not a number"),
         ("a,b,c\r" + "x,2,3\r" * 9 + "y,2\r", "line 11: expected 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "line 2: expected 2 cells"),
+        ('a,b\ngood,1\n"wow what a fine film,1\nfine,1\npoor,0\n', "line 3: a quote is never"),
+        ('"Report\na,b,c\n1,2,3\n4,5,"6"\n7,8,9\n1,1,1\n', "line 1: a quote is never"),
+        ('a,"b\n1,2\n', "line 1: a quote is never"),
+        ("a,b,c\nAnn,3,X\nBob,4,Y\nMaria de la Cruz,4\n", "line 4: expected 3 cells"),
+        ("a,b\ngood,1\nbad,0\nwell I really liked it, a lot,1\n", "line 4: expected 2 cells"),
+        ("a,b\n" + "".join(f"{i}.5,x\n-,x\n" for i in range(30)), "line 3.*'-' is not a number"),
+        ("a,b\n00.25,x\n14.50,x\n", "column 'a'.*may be codes.*kd.Numeric"),
+        ('a,b\n52.520,"1,5"\n', "line 2, column 'a'.*decimal="),
+        ("a,b\nx,1\ny,2\nTotal EU,3.1\n", "line 4.*total_row="),
         (b"PK\x03\x04\x14", "Excel"),
         ("a,a\n1,2\n", "two columns 'a'"),
         ("a,b\nKöln,1\n".encode("cp1252"), "line 2: byte 0xf6.*encoding="),
@@ -335,5 +364,18 @@ def test_each_file_may_have_its_own_spelling(write):
 def test_training_settles_a_new_files_doubts_and_refuses_other_units(write):
     train = kd.from_csv(write("a;b\n1,5;3 kg\n2;4 kg\n"))
     assert whole(kd.from_csv(write("a;b\n1.234;5\n"), like=train)).tolist() == [[1234, 5]]
+    one = kd.from_csv(write("1.500,5;0\n2;1\n"), label=1)
+    for text, expected in (("1.500\n2\n", [1500, 2]), ("1,5\n2,25\n", [1.5, 2.25])):
+        assert whole(kd.from_csv(write(text), like=one)).ravel().tolist() == expected
+    with pytest.raises(kd.DataError, match="5% may be"):
+        whole(kd.from_csv(write("a;b\n1%;5\n"), like=train))
     with pytest.raises(kd.DataError, match="in 'lb', but in training they were in 'kg'"):
         whole(kd.from_csv(write("a;b\n1;5 lb\n"), like=train))
+
+
+def test_a_spacer_does_not_make_a_gap_a_category(write):
+    assert column(write("a,b\ncat,1\nNA,2\n,\ndog,4\n")) == ["cat", None, "dog"]
+
+
+def test_the_usual_gaps_stay_gaps_among_numbers_beside_those_listed(write):
+    assert column(write("a,b\nNA,x\n-999,x\n2,x\n"), missing=-999) == [None, None, 2]

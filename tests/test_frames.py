@@ -3,6 +3,8 @@
 import datetime as dt
 import decimal
 import tracemalloc
+import uuid
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -87,14 +89,17 @@ def test_parquet_files_are_joined_by_name_and_type(tmp_path):
     assert found == {"a": [1, 2.5], "v": [[1, 2], [3]], "s": [None, "x"]}
     pq.write_table(pa.table({"s": ["x"], "v": [[3]], "a": ["z"]}), tmp_path / "part-11.parquet")
     with pytest.raises(kd.DataError, match="column 'a': between the files"):
-        kd.from_parquet(tmp_path)
+        whole(kd.from_parquet(tmp_path))
+    rest = kd.from_parquet(tmp_path, exclude="a").filter(lambda rows: rows["s"].is_valid())
+    assert rest.num_rows == 2
 
 
 def test_a_partitioned_folder(tmp_path):
     table = pa.table({"x": [1.0, 2.0, np.inf], "zip": ["007", "007", "a b"], "year": [1, 2, 2]})
     pq.write_to_dataset(table, tmp_path, ["zip", "year"])
     (tmp_path / "_SUCCESS").touch()
-    assert kd.from_parquet(tmp_path).to_arrow().to_pydict() == table.to_pydict()
+    for paths in (tmp_path, tmp_path / "*/*/*.parquet", sorted(tmp_path.glob("zip=*"))):
+        assert kd.from_parquet(paths).to_arrow().to_pydict() == table.to_pydict()
     with pytest.raises(kd.DataError, match=r"year=2/.*\.parquet, row 0, column 'x': inf"):
         whole(kd.from_parquet(tmp_path))
 
@@ -146,3 +151,58 @@ def test_arrays_and_arrow_columns_are_not_copied():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < matrix.nbytes / 10
+
+
+def test_a_missing_vector_is_filled_and_flagged():
+    vectors = [None, [1.0, 2.0], [3.0, 6.0]]
+    for frame in (pd.DataFrame({"v": vectors}), pl.DataFrame({"v": vectors})):
+        expected = {"v": [[2, 4], [1, 2], [3, 6]], "v_missing": [[1, 1], [0, 0], [0, 0]]}
+        np.testing.assert_equal(whole(kd.from_dict(frame)), expected)
+
+
+def test_objects_in_a_pandas_frame():
+    columns = {
+        "path": [Path("a.png"), None],
+        "sparse": pd.arrays.SparseArray([0.0, 2.0], fill_value=0),
+        "record": [{"p": 1}, {"p": 2}],
+    }
+    frame = pd.DataFrame(columns, pd.to_datetime(["2020-01-01", "2020-01-02"]))
+    found = kd.from_dict(frame).to_arrow().to_pydict()
+    assert found.pop("index") == list(frame.index)
+    assert found == {"path": ["a.png", None], "sparse": [0, 2], "record/p": [1, 2]}
+
+
+def test_strings_that_spell_measurements_are_numbers():
+    frame = pd.DataFrame({"hp": ["90", " ?", "110"], "x": ["1.5", "2", "3"], "k": ["1", "2", "1"]})
+    x = whole(kd.from_dict(frame))
+    assert x["numeric"].tolist() == [[90, 1.5, 0], [100, 2, 1], [110, 3, 0]]
+    assert x["categorical"].tolist() == [[1], [2], [1]]
+    with pytest.raises(kd.DataError, match="dtype='float32'"):
+        whole(kd.from_dict(frame, label="x"))
+
+
+def test_a_file_and_a_frame_of_it_give_the_same_ids(write):
+    path = write("job,zip,day\n a,02139,2020-01-01\n ?,10001,2020-01-02\n")
+    fields = dict.fromkeys(["zip", "day"], kd.Categorical())
+    sources = (kd.from_csv, path), (kd.from_dict, pd.read_csv(path, parse_dates=["day"]))
+    for (first, training), (second, new) in (sources, sources[::-1]):
+        train = first(training, fields=fields, columns=["job", "day"] if new is path else None)
+        np.testing.assert_equal(whole(second(new, like=train)), whole(train))
+    with pytest.warns(UserWarning, match="'job': most values are none of those in training"):
+        whole(kd.from_dict({"job": [0, 1] * 10, "day": ["2020-01-01"] * 20}, like=train))
+
+
+def test_nan_is_null_so_that_the_remedy_for_it_works():
+    data = kd.from_dict(pl.DataFrame({"x": [1, 2], "y": [np.nan, 1.5]}), label="y")
+    assert data.filter(lambda rows: rows["y"].is_valid()).index.tolist() == [1]
+
+
+def test_ids_with_repeats_or_gaps_are_left_out():
+    columns = {
+        "id_client": [0, *range(89)],
+        "key": [uuid.UUID(int=2**128 - 1 - i) for i in range(90)],
+        "note": [None if i % 3 else f"a note on {i}" for i in range(90)],
+        "x": np.arange(90.0),
+    }
+    with pytest.warns(UserWarning, match="'id_client'.*'key'.*'note'"):
+        assert list(kd.from_dict(pd.DataFrame(columns)).codebook.fields) == ["x"]

@@ -41,6 +41,7 @@ def test_a_model_keeps_its_groups(write):
         ({"groups": {"x": [1, 9]}}, "no column '9'"),
         ({"groups": {"x": ["n", "s"]}}, "line 2, column 's': 'u' is not a number"),
         ({"groups": {"x": ["n", "y"]}, "label": "y"}, "holds the label 'y'"),
+        ({"groups": {"t": ["y"]}, "label": "t", "columns": ["n", "y"]}, "which a label holds"),
     ],
 )
 def test_a_bad_group_is_refused(write, options, message):
@@ -67,6 +68,8 @@ def test_map_sees_each_batch_once_and_leaves_the_data_alone():
         assert [x["double"].ravel().tolist() for x, _ in mapped] == [[-2, 0, 2], [-1, 1]]
     assert (mapped[1][0]["double"].dtype, mapped[1][1].tolist()) == ("float32", [1, 1])
     assert data[1][0].ravel().tolist() == [3, 4]
+    with pytest.warns(UserWarning, match="`map` changes 'x'"):
+        data.map(centre).preprocessor()
 
 
 def test_mapped_data_goes_through_fit_evaluate_and_predict():

@@ -82,3 +82,20 @@ def test_rows_without_a_label_or_weight_are_skipped_on_request():
     with pytest.warns(UserWarning, match="skipped 2 bad rows of 4"):
         data = kd.from_dict(columns, label="y", weight="w", skip_bad_rows=True)
     assert (whole(data)[0].tolist(), data.skipped_rows) == ([1, 4], 2)
+
+
+def test_rare_and_unclear_tags(write):
+    def tags(cells, **options):
+        path = write("x,y\n" + "".join(f"1,{cell}\n" for cell in cells))
+        return kd.from_csv(path, label="y", fields={"y": kd.Label(separator="|", **options)})
+
+    assert whole(tags(["a|b", "a|c"], min_count=2))[1].tolist() == [[1], [1]]
+    with pytest.raises(kd.DataError, match=r"line 3.*'NA' may be a class or a missing label"):
+        whole(tags(["EU", "NA"]))
+    assert whole(tags(["EU", "NA"], classes=["EU", "NA"]))[1].tolist() == [[1, 0], [0, 1]]
+
+
+def test_scoring_without_the_weights_of_training_says_so():
+    model = head(kd.from_dict({"x": [1.0], "y": [1.0], "w": [2]}, label="y", weight="w"))
+    with pytest.warns(UserWarning, match="no column 'w'"):
+        model.evaluate(kd.from_dict({"x": [1.0], "y": [1.0]}), verbose=0)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import random
 import struct
 
 import pandas as pd
@@ -98,3 +99,29 @@ def test_a_corpus_decodes_to_its_own_lines(shared):
     for side, path in paths.items():
         lines = [" ".join(line.split()) for line in path.read_text("utf-8").split("\n")[:-1]]
         assert list(map(data.vocabulary(side).decode, batch[side].tolist())) == lines
+
+
+@pytest.mark.parametrize("name", ["titanic_train", "banking77_train", "penguins", "seoul_bike"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sample_saved_in_another_form_reads_the_same(shared, write, name, seed):
+    rng = random.Random(seed)
+    frame = pd.read_csv(shared / "csv" / f"{name}.csv").sample(150, random_state=seed)
+    if seed % 4 == 0:  # As in a file to predict from.
+        frame[frame.columns[-1]] = None
+    expected = kd.from_csv(write(frame.to_csv(index=False))).to_arrow()
+    assert len(expected) == 150
+    mark, header = rng.choice(",;\t|"), seed % 4 != 1 or name == "banking77_train"
+    padding = mark * (frame.shape[1] - 1) * rng.randint(0, 1)
+    text = frame.to_csv(
+        index=False,
+        sep=mark,
+        header=header,
+        decimal="," if mark == ";" else ".",
+        na_rep=rng.choice(["", "NULL", "?"]),
+        quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=rng.choice(["\n", "\r\n"]),
+    )
+    if seed % 4:
+        text = f"Table 1: a sample{padding}\n{padding}\n{text}{padding}\nSource: a test{padding}\n"
+    found = kd.from_csv(write(text)).to_arrow()
+    assert found.rename_columns(expected.column_names).to_pylist() == expected.to_pylist()

@@ -54,6 +54,13 @@ def test_a_group_stays_in_one_part_whatever_the_order_of_the_rows(seed):
     assert found[0][2] != set(frames(kd.from_dict(frame).split(0.2, 0.1, group=0, seed=50))[2].who)
 
 
+def test_the_groups_of_a_split_are_no_input():
+    train, val = kd.from_dict({"who": list("aabbccdd"), "x": np.arange(8)}).split(0.25, group="who")
+    with pytest.warns(UserWarning, match="'who' .the groups of the split"):
+        assert list(train.codebook.fields) == ["x"]
+    assert val[0].tolist() == val.index.tolist()
+
+
 def test_three_uneven_groups_make_three_parts():
     data = kd.from_dict({"who": ["a"] * 98 + ["b", "c"]})
     for seed in range(6):
@@ -79,6 +86,7 @@ def test_later_parts_are_later_and_one_time_is_never_divided(spell):
         ((0.8, 0.1, 0.1), {}, "the first part is the rest"),
         ((0.01,), {}, "one part empty"),
         ((0.5,), {"group": "a", "time": "a"}, "only one"),
+        ((0.5,), {"time": ["a", "same"]}, "names one column"),
         ((0.5,), {"group": "sam"}, "Did you mean 'same'"),
         ((0.5,), {"group": "same"}, "too few values differ"),
         ((0.5,), {"time": "a"}, "row 1, column 'a': the value is missing"),

@@ -187,3 +187,17 @@ def test_a_slip_of_letter_case_is_named_in_training_and_mended_later():
         assert whole(train).tolist() == [2, 3, 4, 1]
     new = kd.from_dict({"a": ["ROME", "rome.", "B", "OSLO"]}, like=train)
     assert whole(new).tolist() == [2, 2, 0, 0]
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_does_not_round_raw_values(policy):
+    data = kd.from_dict(pd.DataFrame({"year": np.arange(2000, 2008), "n": np.arange(8) * 1e6}))
+    keras.mixed_precision.set_global_policy(policy)
+    try:
+        model = keras.Sequential([data.preprocessor(), keras.layers.Identity(dtype="float32")])
+        found = model.predict(data, verbose=0)
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+    np.testing.assert_allclose(found, preprocessed(data), atol=1e-5)
+    with pytest.raises(ValueError, match="half-precision"):
+        data.preprocessor()(keras.ops.cast(whole(data), "float16"))

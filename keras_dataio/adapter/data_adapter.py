@@ -21,11 +21,11 @@ from keras_dataio.adapter.learning import learn
 from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
 from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
 from keras_dataio.adapter.tf_dataset import to_tf_dataset
-from keras_dataio.errors import check_count, listed, no_such_column
+from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
 from keras_dataio.fields import Categorical, Codebook, Label, Text
 from keras_dataio.layers.inputs import make_inputs
 from keras_dataio.layers.preprocessor import Preprocessor
-from keras_dataio.sources.base import Reading, Selection, Source
+from keras_dataio.sources.base import Reading, Rows, Selection, Source
 
 
 class DataAdapter(keras.utils.PyDataset):
@@ -69,12 +69,12 @@ class DataAdapter(keras.utils.PyDataset):
 
     @property
     def index(self) -> np.ndarray:
-        """The index column, or a matrix of several; without one, the numbers of the rows."""
+        """The index column, or a matrix of several; or else the rows' numbers before any split."""
         names = list(self.recipe.index or self._source.index)
         found = list(map(arrays.to_raw, self._source.read(slice(0, self.num_rows), names).values()))
         if len(found) > 1:
             return np.stack([column.astype(object) for column in found], 1)
-        return found[0] if found else np.arange(self.num_rows)
+        return found[0] if found else self._source.row_numbers(slice(0, self.num_rows))
 
     @property
     def reading(self) -> Reading:
@@ -143,7 +143,7 @@ class DataAdapter(keras.utils.PyDataset):
     def to_arrow(self, indices: Any = None) -> pa.Table:
         """The raw rows at `indices`, or all: every column, typed, with missing cells null."""
         rows = slice(0, self.num_rows) if indices is None else self._checked(indices)
-        return pa.table(self._source.read(rows, list(self._source.schema)))
+        return self._table(rows, self.columns)
 
     def to_dict(self) -> dict[str, np.ndarray]:
         """Every raw column as a NumPy array. A missing number is NaN, any other `None`."""
@@ -175,36 +175,41 @@ class DataAdapter(keras.utils.PyDataset):
         source, sizes = self._source, splits.sizes_of(self.num_rows, fractions)
         seed = self.recipe.seed if seed is None else seed
         check_count("seed", seed, minimum=0)
+        recipe = self.recipe
         if (stratify is not None and stratify is not False) + (group is not None) + (
             time is not None
         ) > 1:
             raise ValueError("Pass only one of `stratify`, `group` and `time`.")
         if group is not None:
-            parts = splitting.by_group(source, self._named(group, "group"), sizes, seed)
+            recipe = dataclasses.replace(recipe, split_by=self._named(group, "group"))
+            parts = splitting.by_group(source, recipe.split_by, sizes, seed)
         elif time is not None:
             parts = splitting.by_time(source, self.recipe, self._named(time, "time")[0], sizes)
         else:
             is_named = not isinstance(stratify, bool | None)
             by = self._named(stratify, "stratify")[0] if is_named else stratify is not False
             parts = splitting.at_random(source, self.recipe, sizes, seed, by)
-        rest = self._part(splits.rows_of(parts, 0), self._teacher)
+        rows = [Selection(source, splits.rows_of(parts, part)) for part in range(len(sizes) + 1)]
+        rest = DataAdapter(rows[0], recipe, self.like, self._teacher)
         teacher = rest if self._teacher is None else self._teacher
-        return rest, *(self._part(splits.rows_of(parts, k + 1), teacher) for k in range(len(sizes)))
+        return rest, *(DataAdapter(own, recipe, self.like, teacher) for own in rows[1:])
 
     def select(self, indices: Any) -> "DataAdapter":
         """The rows at `indices`: integers, a slice, or one boolean for each row."""
-        return self._part(self._checked(indices), self._teacher)
+        rows = Selection(self._source, self._checked(indices))
+        return DataAdapter(rows, self.recipe, self.like, self._teacher)
 
     def filter(self, keep: Callable[[pa.Table], Any]) -> "DataAdapter":
         """The rows for which `keep`, given a table of raw rows, returns true."""
+        columns = [n for n in self.columns if n not in self.recipe.exclude or self._can_read(n)]
 
         def test(rows: slice) -> np.ndarray:
-            mask = pa.table({"keep": keep(pa.table(self._source.read(rows, self.columns)))})["keep"]
+            mask = pa.table({"keep": keep(self._table(rows, columns))})["keep"]
             if mask.type != pa.bool_() or len(mask) != rows.stop - rows.start:
                 raise ValueError("`filter` needs a function that returns one boolean a row.")
             return arrays.to_mask(mask)
 
-        kept = scan.keep_rows(self._source, self.columns, test)
+        kept = scan.keep_rows(self._source, columns, test)
         return DataAdapter(kept, self.recipe, self.like, self._teacher)
 
     def map(self, function: Callable[..., Any]) -> "DataAdapter":
@@ -239,12 +244,20 @@ class DataAdapter(keras.utils.PyDataset):
         """A model's inputs, in the structure of `x`. They carry the codebook into the model."""
         if not self.recipe.functions:
             return make_inputs(self.codebook, {k: s.spec for k, s in self.codebook.inputs.items()})
-        mapped = MappedBatcher(self.encoder(self.codebook), with_targets=False)
-        return make_inputs(self.codebook, mapped.inputs)
+        return make_inputs(self.codebook, self._mapped().inputs)
 
     def preprocessor(self) -> Preprocessor:
         """A layer that scales and encodes `x` inside the model."""
+        if self.recipe.functions and (changed := self._mapped().changed):
+            warn(
+                f"`map` changes {listed(changed)}, but the preprocessor scales by what it learned "
+                "from the unmapped rows. That suits noise. For another scale use a field, such as "
+                "`kd.Numeric('log')`."
+            )
         return Preprocessor(self.codebook)
+
+    def _mapped(self) -> MappedBatcher:
+        return MappedBatcher(self.encoder(self.codebook), with_targets=False)
 
     @property
     def num_classes(self) -> int | None:
@@ -308,15 +321,25 @@ class DataAdapter(keras.utils.PyDataset):
         encoder.check_labels()
         return make_batcher(encoder, with_targets=encoder.has_labels or not encoder.label_keys)
 
+    def _table(self, rows: Rows, columns: list[str]) -> pa.Table:
+        found = self._source.read(rows, columns)
+        return pa.table({name: arrays.without_nan(column) for name, column in found.items()})
+
+    def _can_read(self, name: str) -> bool:
+        try:
+            self._source.column(name, slice(0, 0))
+        except DataError:
+            return False
+        return True
+
     def _label_field(self) -> Any:
         labels = self.codebook.labels
         return self.codebook.fields[labels[0]] if len(labels) == 1 else None
 
-    def _part(self, rows: np.ndarray, teacher: "DataAdapter | None") -> "DataAdapter":
-        return DataAdapter(Selection(self._source, rows), self.recipe, self.like, teacher)
-
     def _named(self, names: Names | None, keyword: str) -> tuple[str, ...]:
         found = resolve(names, self.columns)
+        if len(found) > 1 and keyword != "group":
+            raise ValueError(f"`{keyword}` names one column. Received: {keyword}={names!r}")
         for name in found or [""]:
             if name not in self._source.schema:
                 raise no_such_column(

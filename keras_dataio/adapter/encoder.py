@@ -15,7 +15,6 @@ from keras_dataio.errors import DataError, listed, no_such_column, warn
 from keras_dataio.fields import Codebook, Date, Field, Label, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
-from keras_dataio.fields.measure import Measure
 from keras_dataio.sources.base import Rows, Source
 from keras_dataio.sources.derived import Grouped
 from keras_dataio.threads import parallel_map
@@ -206,21 +205,14 @@ class Encoder:
                 draws = order.draws(self.recipe.seed, epoch, rows, field.draws_per_row)
             with scan.located(self.source, name, rows):
                 outputs[name] = field.encode(prepared[name], draws)
-            if isinstance(field, Measure) and field.has_unflagged_gaps(prepared[name]):
-                self._warn_of_gaps(name)
+            if name not in self._warned and (news := field.surprise(prepared[name], outputs[name])):
+                self._warned.add(name)
+                warn(f"{self.source.name}, column {name!r}: {news}")
         encoded = {}
         for key in keys:
             parts: list[Any] = [outputs[name][suffix] for name, suffix in self.slots[key].parts]
             encoded[key] = np.stack(parts).T if self.slots[key].packed else parts[0]
         return encoded
-
-    def _warn_of_gaps(self, name: str) -> None:
-        if name not in self._warned:
-            self._warned.add(name)
-            warn(
-                f"{self.source.name}, column {name!r}: gaps are filled with the training mean. The "
-                "training rows had none, so the model has no flag for them."
-            )
 
 
 def _gather(kept: Encoded, rows: Rows) -> Encoded:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from keras_dataio import arrays
 from keras_dataio.adapter import scan, text_types
 from keras_dataio.adapter.recipe import Recipe
-from keras_dataio.errors import DataError, shown, warn
+from keras_dataio.errors import BadValue, DataError, shown, warn
 from keras_dataio.fields import Categorical, Date, Field, Image, Label, Numeric, Sequence, Text
 from keras_dataio.fields.image import is_encoded_image
 from keras_dataio.fields.text import as_text
@@ -18,9 +18,9 @@ from keras_dataio.sources.base import Source
 _SAMPLE_ROWS = 200
 # Whether values repeat is judged on this much of a column.
 _HEAD_BYTES = 1 << 24
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index)$)|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index|level_0)$|(^|[\W_])id[\W_])|[a-z](Id|ID)$")
 _COUNTER_NAME = re.compile(r"(?i)(id|key|number|serial|#|(^|[\W_])(no|nr|num|row|rownames)\.?)$")
-_UNNAMED = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__|)$")
+_UNNAMED = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|)$")
 _IMAGE_PATH = r"(?i)\.(jpe?g|png|gif|bmp|webp)$"
 # Fewer distinct values than this are categories, however few rows there are.
 _MIN_IDS = 20
@@ -41,6 +41,8 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
             chosen[name] = column.settled(recipe.fields[name].with_learned({}))
         elif name in recipe.labels:
             chosen[name] = column.label_field(recipe)
+        elif recipe.columns is None and name in recipe.split_by and name not in crossed:
+            left_out[name] = "the groups of the split"
         elif choosy and (name in source.index or _UNNAMED.match(name)):
             left_out[name] = "the index"
         else:
@@ -108,6 +110,17 @@ class _Column:
                 return Text()
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Label()")
+        if (
+            verdict
+            and verdict.is_measure
+            and verdict.type == pa.float64()
+            and recipe.origin != "lines"
+        ):
+            raise DataError(
+                f"{self._source.name}, column {self._name!r}: the label holds strings that spell "
+                "numbers. Give it `kd.Label(dtype='float32')` in `fields=` for a regression, or "
+                "`kd.Label()` for classes."
+            )
         return Label()
 
     def input_field(self, recipe: Recipe) -> tuple[Field, str | None]:
@@ -119,7 +132,11 @@ class _Column:
         if self._type == arrays.TEXT and self._name in self._source.reading.get("answers", ()):
             return Numeric(), self._why_not_values()
         if _is_text(self._type):
-            return (Text(), None) if recipe.origin == "lines" else self._text_field()
+            return (
+                (Text(), None)
+                if recipe.origin == "lines"
+                else self._text_field(recipe.origin == "table")
+            )
         if _is_text(self._element):
             return Text(), None
         if arrays.is_date(self._type):
@@ -135,15 +152,19 @@ class _Column:
             return Image(), None
         return Numeric(), self._why_not_values()
 
-    def _text_field(self) -> tuple[Field, str | None]:
+    def _text_field(self, is_table: bool) -> tuple[Field, str | None]:
         if self._type == arrays.BYTES:
             filled = self._source.column(self._name, self._sample_rows()).drop_null()
             if any(is_encoded_image(value.as_buffer()) for value in filled):
                 return Image(), None
+            if is_table and not _is_utf8(filled):
+                return Categorical(), "bytes"
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Categorical()")
         if verdict and verdict.kind in ("date", "time"):
             return text_types.with_order(Date(), self._source, self._name, verdict), None
+        if verdict and verdict.is_measure:
+            return Numeric(), None
         text = self._text()
         if not self._mostly_distinct(text, _MIN_IDS):
             return Categorical(), self._why_not_values()
@@ -169,16 +190,20 @@ class _Column:
         may_be_numbers = pa.types.is_integer(self._type) or self._type == pa.float64()
         if not may_be_numbers or not (is_named or _COUNTER_NAME.search(self._name)):
             return False
-        values = np.sort(np.asarray(self._head().drop_null()))
-        steps = np.diff(values)
-        if not len(steps) or not steps.all() or (values != values.round()).any():
+        column = self._head().drop_null()
+        values = np.unique(np.asarray(column))
+        if len(values) < 2 or (values != values.round()).any():
             return False
+        if is_named:
+            return len(values) == len(column) or len(values) > max(len(column) / 2, _MIN_IDS)
         # `amount_paid` ends like `userid`, but its values do not lie side by side.
-        return bool(is_named) or (len(values) >= _MIN_IDS and np.median(steps) == 1)
+        return len(values) == len(column) >= _MIN_IDS and bool(np.median(np.diff(values)) == 1)
 
     def _mostly_distinct(self, sample: pa.Array, minimum: int) -> bool:
         def test(column: pa.Array) -> bool:
-            return bool(pc.count_distinct(column).as_py() > max(len(column) / 2, minimum))
+            # Beside many gaps, a value is worth having unless next to none comes twice.
+            enough = min(len(column) / 2, 0.9 * (len(column) - column.null_count))
+            return bool(pc.count_distinct(column).as_py() > max(enough, minimum))
 
         return test(sample) and test(self._head())
 
@@ -196,6 +221,14 @@ class _Column:
     def _head(self) -> pa.Array:
         rows = int(_HEAD_BYTES / scan.row_bytes(self._source, [self._name])) + _SAMPLE_ROWS
         return self._source.column(self._name, slice(0, min(rows, len(self._source))))
+
+
+def _is_utf8(values: pa.Array) -> bool:
+    try:
+        as_text(values)
+    except BadValue:
+        return False
+    return True
 
 
 def _words(text: pa.Array) -> float:

@@ -31,11 +31,8 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
         kept = {}
     streamed = {n: field for n, field in fields.items() if n not in kept and n not in sampled}
 
-    summaries: dict[str, list[Any]] = {name: [] for name in fields}
-    for name, summary in _summarise(source, sampled, scan.sample_rows(source, _SAMPLE_ROWS))[
-        0
-    ].items():
-        summaries[name].append(summary)
+    sample, _ = _summarise(source, sampled, scan.sample_rows(source, _SAMPLE_ROWS))
+    summaries = {name: [sample[name]] if name in sampled else [] for name in fields}
     chunks = _go_through(source, kept, summaries, keep=True)
     _go_through(source, streamed, summaries, keep=False)
 
@@ -70,8 +67,8 @@ def _warn_of_lookalikes(source: Source, codebook: Codebook) -> None:
         names = field.learned.get("categories") or field.learned.get("classes") or []
         if 1 < len(names) <= _MAX_COMPARED and (pair := lookalikes(names)):
             warn(
-                f"{source.name}, column {name!r}: {listed(pair)} differ only in letter case or "
-                "punctuation, and count as two values. If they are one, mend the data."
+                f"{source.name}, column {name!r}: {listed(pair)} differ only in letter case, "
+                "spaces or a full stop, and count as two values. If they are one, mend the data."
             )
 
 

@@ -28,6 +28,7 @@ class MappedBatcher(Batcher):
 
     Attributes:
         inputs: The arrays that they return in `x`. A bare one has the key it had, or else `"x"`.
+        changed: Those of them that come back under their key with other values.
     """
 
     def __init__(self, encoder: Encoder, *, with_targets: bool) -> None:
@@ -38,6 +39,8 @@ class MappedBatcher(Batcher):
         x, y = self._apply(given, len(rows))
         self._bare_key = self.keys[0] if len(self.keys) == 1 else BARE
         self.inputs = {key: self._input_spec(key, value) for key, value in self._by_key(x).items()}
+        before, after = dict(zip(self.keys, plain, strict=False)), self._by_key(x)
+        self.changed = [k for k in before if k in after and not np.array_equal(before[k], after[k])]
         self._chosen, self._gives_bare = list(self.inputs), not isinstance(x, dict)
         self._y = (
             keras.tree.map_structure(lambda _: 0, y) if with_targets and y is not None else None

@@ -44,6 +44,7 @@ class Recipe:
     """The keywords that all constructors share, and the kind of data that they were given.
 
     Attributes:
+        split_by: The columns whose groups a split has kept apart, so that no model can learn them.
         functions: Those given to `DataAdapter.map`, in order.
     """
 
@@ -61,6 +62,7 @@ class Recipe:
     batch_size: int = 32
     seed: int = 0
     drop_remainder: bool = False
+    split_by: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()
 
     def __post_init__(self) -> None:
@@ -88,6 +90,8 @@ class Recipe:
 
     def _check_groups(self) -> None:
         targets = {name for label in self.labels for name in self.groups.get(label, [label])}
+        if leaked := targets.intersection(self.candidates(self.columns or ())) - set(self.groups):
+            raise ValueError(f"`columns=` has {listed(sorted(leaked))}, which a label holds.")
         for group, members in self.groups.items():
             if not members:
                 raise ValueError(f"The group {group!r} has no columns.")

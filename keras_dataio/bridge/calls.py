@@ -122,6 +122,9 @@ def _ordered_feed(
 def _wants_targets(model: keras.Model, data: DataAdapter, codebook: Codebook) -> bool:
     """A model without a compiled loss, such as an autoencoder with its own step, needs none."""
     data.encoder(codebook).check_labels()
+    weight = data.recipe.weight or codebook.weight
+    if weight is not None and weight not in data.columns:
+        warn(f"{data!r} has no column {weight!r}, so unlike in training its rows weigh the same.")
     if data.recipe.functions:  # They may make targets of their own.
         return True
     if not codebook.labels and losses.has_loss(model) and not checks.has_own_step(model):

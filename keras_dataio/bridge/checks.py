@@ -108,12 +108,14 @@ def _check_range(batcher: Batcher, label: str, top: int, loss: Any) -> None:
         if isinstance(encoded, Ragged):
             row = int(np.searchsorted(encoded.starts, row, side="right")) - 1
         meaning = f" ({classes[value]!r})" if classes else ""
+        remedy = "Give the model `data.num_classes` outputs"
+        if losses.kind_of(loss) == "binary":
+            remedy = "For more classes use 'sparse_categorical_crossentropy'"
         with located(encoder.source, label, rows):
             raise BadValue(
                 row,
                 f"the label is {value}{meaning}, but the model's output and loss take 0 to {top}. "
-                "Give the model `data.num_classes` outputs, or number the classes from 0 with "
-                "`kd.Label(classes=...)`.",
+                f"{remedy}, or number the classes from 0 with `kd.Label(classes=...)`.",
             )
 
     encoder.survey(batcher.label_keys[label], check)

@@ -10,10 +10,12 @@ from keras_dataio.adapter.mapped import MappedBatcher
 from keras_dataio.augmented_model import AugmentedModel
 from keras_dataio.errors import DataError, listed
 from keras_dataio.fields import Spec
+from keras_dataio.layers.preprocessor import Preprocessor
 
 
 def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) -> Batcher:
     """Batches with just the model's inputs. Some Keras versions misfeed an extra key in silence."""
+    _keep_precision(model)
     network = model.model if isinstance(model, AugmentedModel) else model
     declared = _declared_inputs(network)
     mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
@@ -46,6 +48,13 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
         mapped.choose(list(tensors), bare)
         return mapped
     return Batcher(encoder, with_targets=with_targets, keys=list(tensors), bare=bare, widths=widths)
+
+
+def _keep_precision(model: keras.Model) -> None:
+    """Under mixed precision, whatever holds a preprocessor would round the raw values for it."""
+    for layer in model._flatten_layers():
+        if layer.autocast and any(isinstance(own, Preprocessor) for own in layer._flatten_layers()):
+            layer.autocast = False
 
 
 def _declared_inputs(model: keras.Model) -> Any:

@@ -44,8 +44,11 @@ def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
         by_id = dict(zip(present.tolist(), counts.sum() / len(counts) / counts, strict=True))
     else:
         by_id = dict(zip(_ids_of(list(class_weight), names), class_weight.values(), strict=True))
-    if (present != present.round()).any() or (
-        by_id and not any(i in by_id for i in present.tolist())
+    is_quantity = is_balanced and not names and len(present) > max(counts.sum() / 2, 20)
+    if (
+        is_quantity
+        or (present != present.round()).any()
+        or (by_id and not any(i in by_id for i in present.tolist()))
     ):
         raise ValueError(
             f"`class_weight` is {shown(class_weight, 200)}, but the labels are "

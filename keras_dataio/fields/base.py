@@ -65,6 +65,10 @@ class Field(ABC):
     def encode(self, prepared: Any, draws: np.ndarray | None = None) -> dict[str, Encoded]:
         """The outputs, by suffix. `draws` is `None` outside training passes."""
 
+    def surprise(self, prepared: Any, encoded: dict[str, Encoded]) -> str | None:
+        """What the user should hear about a block that is unlike the training rows."""
+        return None
+
     @property
     @abstractmethod
     def specs(self) -> dict[str, Spec]:

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dataio.arrays import TEXT
-from keras_dataio.errors import check_choice, check_count
+from keras_dataio.errors import check_choice, check_count, listed
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, loosely, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, loosely, spell_gaps, to_names, total_counts
 
 UNKNOWN_ID = 0
 MAX_ONE_HOT = 255
 _MAX_LISTED = 100_000
+_MIN_JUDGED = 20
 _BUCKETS = 1 << 17
 
 _Summary = tuple[pa.Table | None, bool]  # The counts, unless too many, and whether there are gaps.
@@ -27,7 +28,7 @@ class Categorical(Field):
 
     Id 0 is any rare or unseen value. The training values follow from 1, sorted as text. If the
     training rows have gaps, a gap is the last id; otherwise it counts as unseen. A new value that
-    differs from a known one only in letter case or by a full stop is taken for that one.
+    differs from just one known value by letter case, a full stop or leading zeros is that value.
 
     Args:
         encoding: `"one_hot"`, `"embedding"`, or `"hash"`, which keeps no list of values. By default
@@ -76,18 +77,36 @@ class Categorical(Field):
         return {"categories": values.sort().to_pylist(), "has_gap_id": has_gaps}
 
     def encode(self, prepared: Codes, draws: np.ndarray | None = None) -> dict[str, Encoded]:
-        gap = self.num_ids - 1 if self.learned["has_gap_id"] else UNKNOWN_ID
         if self.is_hashed:
-            places = prepared.hashes() % np.uint64(self.learned["buckets"])
+            ids = prepared.hashes() % np.uint64(self.learned["buckets"]) + 1
         else:
-            places = self._places(prepared.distinct)
-        return {MAIN: np.append(places + 1, gap).astype(np.int32).take(prepared.indices)}
+            ids = self._ids(prepared.distinct)
+        return {MAIN: np.append(ids, self._gap_id).astype(np.int32).take(prepared.indices)}
 
-    def _places(self, values: pa.Array) -> np.ndarray:
+    def _ids(self, values: pa.Array) -> np.ndarray:
         places = pc.index_in(values, self._categories)
-        if places.null_count:
-            places = pc.coalesce(places, pc.index_in(loosely(values), self._loose, skip_nulls=True))
-        return np.asarray(places.fill_null(-1))
+        if not places.null_count:
+            return np.asarray(places) + 1
+        places = pc.coalesce(places, pc.index_in(loosely(values), self._loose, skip_nulls=True))
+        ids = np.asarray(places.fill_null(UNKNOWN_ID - 1)) + 1
+        return np.where((ids == UNKNOWN_ID) & spell_gaps(values), self._gap_id, ids)
+
+    @functools.cached_property
+    def _gap_id(self) -> int:
+        """A frame has the category `?` where a CSV file has a gap."""
+        if self.learned["has_gap_id"]:
+            return self.num_ids - 1
+        values = pa.array([] if self.is_hashed else self.learned["categories"], TEXT)
+        spelled = np.flatnonzero(spell_gaps(values))
+        is_plain = len(spelled) == 1 and values[spelled[0]].as_py().lower() != "na"
+        return int(spelled[0]) + 1 if is_plain else UNKNOWN_ID
+
+    def surprise(self, prepared: Codes, encoded: dict[str, Encoded]) -> str | None:
+        ids: Any = encoded[MAIN]
+        knows_all = self.min_count == 1 and self.is_one_hot and len(ids) >= _MIN_JUDGED
+        if knows_all and 2 * np.count_nonzero(ids) < len(ids) - prepared.gaps().sum():
+            return f"most values are none of those in training, {listed(self.names[1:], 5)}."
+        return None
 
     @functools.cached_property
     def _loose(self) -> pa.Array:

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dataio import arrays
-from keras_dataio.errors import BadValue, check_choice, listed, shown
+from keras_dataio.errors import BadValue, check_choice, check_count, listed, shown
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, spell_gaps, to_names, total_counts
 from keras_dataio.fields.numbers import narrow, read_numbers
 from keras_dataio.fields.text import as_text
 
@@ -40,17 +40,24 @@ class Label(Field):
         multi: Whether each row is a list of classes. The target is then 1 for each class that the
             row has, and 0 for the others.
         separator: The same for text such as `"comedy|drama"`. An empty cell has no class.
+        min_count: With several classes a row, leaves out those that occur less often in training.
+            Any that training never saw are then left out too, where they would otherwise raise.
     """
 
     classes: list[Any] | None = None
     dtype: str | None = None
     multi: bool = False
     separator: str | None = None
+    min_count: int | None = None
 
     def __post_init__(self) -> None:
         self.multi = self.multi or self.separator is not None
         is_named = self.classes is not None or self.multi
         check_choice("dtype", self.dtype, [None] if is_named else [None, "float32"])
+        if self.min_count is not None:
+            check_count("min_count", self.min_count)
+            if not self.multi or self.classes is not None:
+                raise ValueError("`min_count` needs `multi` or `separator`, and no `classes`.")
         if self.separator == "":
             raise ValueError("`separator` must not be empty.")
         if self.classes is not None:
@@ -81,7 +88,9 @@ class Label(Field):
                 raise BadValue(
                     0, "expected lists of classes. For text, pass `kd.Label(separator=)`."
                 )
-            column = pc.split_pattern(as_text(column).fill_null(""), self.separator)
+            text = as_text(column).fill_null("")
+            self._refuse_spelled_gaps(text)
+            column = pc.split_pattern(text, self.separator)
         _refuse_gaps(arrays.to_mask(column.is_null()))
         flat, owners = (
             column.flatten(),
@@ -93,6 +102,16 @@ class Label(Field):
             is_class = pc.not_equal(flat, "")
         lengths = np.bincount(owners[arrays.to_mask(is_class)], minlength=len(column))
         return _Named(to_names(flat.filter(is_class)), lengths, pa.types.is_integer(flat.type))
+
+    def _refuse_spelled_gaps(self, text: pa.Array) -> None:
+        known = pa.array(["", *(self.learned.get("classes") or self.classes or ())], arrays.TEXT)
+        unclear = spell_gaps(text) & ~arrays.to_mask(pc.is_in(pc.utf8_trim_whitespace(text), known))
+        if unclear.any():
+            raise BadValue(
+                row := arrays.first_row(unclear),
+                f"{shown(text[row].as_py())} may be a class or a missing label. Filter out such "
+                "rows, list the classes in `kd.Label(classes=)`, or leave the cell empty for none.",
+            )
 
     def summarise(self, prepared: _Named | np.ndarray) -> dict[str, Any]:
         if isinstance(prepared, _Named):
@@ -113,7 +132,10 @@ class Label(Field):
         (total,) = self.fold(summaries)
         if "counts" not in total:
             return total
-        classes = self.classes or total["counts"]["value"].sort().to_pylist()
+        classes = (
+            self.classes
+            or total_counts([total["counts"]], self.min_count or 1)["value"].sort().to_pylist()
+        )
         if not classes:
             raise BadValue(0, "no training row has a class.")
         if total["are_integers"] and not self.classes:
@@ -133,7 +155,7 @@ class Label(Field):
         classes, (codes, lengths, _) = self.learned["classes"], prepared
         ids = codes.ids(pa.array(classes, arrays.TEXT), first=0, unknown=-1, gap=-1)
         owners = None if lengths is None else np.repeat(np.arange(len(lengths)), lengths)
-        if (ids < 0).any():
+        if (ids < 0).any() and self.min_count is None:
             place = arrays.first_row(ids < 0)
             raise BadValue(
                 place if owners is None else owners[place],
@@ -141,10 +163,10 @@ class Label(Field):
                 f"of the classes {listed(classes)}. Mend or filter out the row, or list every "
                 "class in `kd.Label(classes=...)` for the training data.",
             )
-        if lengths is None:
+        if lengths is None or owners is None:
             return {MAIN: ids}
         hot = np.zeros((len(lengths), len(classes)), np.float32)
-        hot[owners, ids] = 1
+        hot[owners[ids >= 0], ids[ids >= 0]] = 1
         return {MAIN: hot}
 
     @property

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
+from keras_dataio.spelling import GAP_MARKERS
 
 
 class Codes(NamedTuple):
@@ -57,6 +58,9 @@ def to_codes(column: pa.Array) -> Codes:
         whole = (values == values.round()) & (np.abs(values) < 2.0**63)
         spelled = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(arrays.TEXT)
         return Codes(pc.if_else(whole, spelled, distinct.cast(arrays.TEXT)), np.asarray(indices))
+    if pa.types.is_timestamp(distinct.type):  # The same in any unit, and like a date at midnight.
+        short = pc.replace_substring_regex(distinct.cast(arrays.TEXT), r"( 00:00:00)?(\.0+)?$", "")
+        return Codes(short, np.asarray(indices))
     try:
         return Codes(distinct.cast(arrays.TEXT), np.asarray(indices))
     except pa.ArrowInvalid:
@@ -72,19 +76,26 @@ def to_names(column: pa.Array) -> Codes:
 
 
 def loosely(names: pa.Array) -> pa.Array:
-    """What a name has in common with its slips: `MALE` and `male.` for `male`.
+    """What a name has in common with its slips: `MALE` and `male.`, or `02139` and `2139`.
 
-    Null for a short one, as `a` and `A` are more often two values.
+    A short word keeps its case, as `a` and `A` are more often two values.
     """
-    folded = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), ". ")
-    return pc.if_else(pc.greater(pc.utf8_length(folded), 2), folded, None)
+    folded = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")))
+    folded = pc.utf8_rtrim(folded, ".")
+    folded = pc.if_else(pc.ascii_is_decimal(folded), pc.ascii_lpad(folded, 20, "0"), folded)
+    return pc.if_else(pc.greater(pc.utf8_length(folded), 2), folded, pc.utf8_trim_whitespace(names))
+
+
+def spell_gaps(names: pa.Array) -> np.ndarray:
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(names))
+    return arrays.to_mask(pc.is_in(words, pa.array(["", *GAP_MARKERS], arrays.TEXT)))
 
 
 def lookalikes(names: list[str]) -> list[str]:
     """The first two names that differ only by such a slip, if any do."""
     seen: dict[str, str] = {}
     for name, key in zip(names, loosely(pa.array(names, arrays.TEXT)).to_pylist(), strict=True):
-        if key is not None and seen.setdefault(key, name) != name:
+        if not key.isdecimal() and seen.setdefault(key, name) != name:
             return [seen[key], name]
     return []
 

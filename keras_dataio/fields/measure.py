@@ -42,8 +42,13 @@ class Measure(Field):
     @abstractmethod
     def scaling(self, suffix: str) -> Scaling: ...
 
-    def has_unflagged_gaps(self, prepared: Any) -> bool:
-        return prepared.gaps is not None and not self.learned["flagged"]
+    def surprise(self, prepared: Any, encoded: dict[str, Encoded]) -> str | None:
+        if prepared.gaps is None or self.learned["flagged"]:
+            return None
+        return (
+            "gaps are filled with the training mean. The training rows had none, so the model has "
+            "no flag for them."
+        )
 
     def _flag(self, gaps: np.ndarray | None, shape: tuple[int, ...]) -> dict[str, Encoded]:
         if not self.learned["flagged"]:

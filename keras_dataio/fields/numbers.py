@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
-from keras_dataio.spelling import ANY_NUMBER, GAP_MARKERS, read_booleans
+from keras_dataio.sources import cells
+from keras_dataio.spelling import read_booleans
 
 
 class Numbers(NamedTuple):
@@ -23,39 +23,33 @@ def read_numbers(column: pa.Array, shape: list[int] | None = None) -> Numbers:
         return Numbers(np.zeros(full, np.float32), np.ones(full, bool))
     if column.type == arrays.TEXT:
         column = _parse(column)
+        column = column if column.type == pa.bool_() else column.cast(pa.float64(), safe=False)
     found = arrays.row_shape(column.type)
     if not arrays.is_number(arrays.element_type(column.type)):
         raise BadValue(0, f"expected numbers, but the column holds {column.type}.")
     if None in found:
-        lengths = arrays.list_lengths(column)
-        row = arrays.first_row(lengths != (shape[0] if shape else lengths[0]))
+        lengths, filled = arrays.list_lengths(column), arrays.to_mask(column.is_valid())
+        row = arrays.first_row(filled & (lengths != (shape[0] if shape else lengths[filled][0])))
         raise BadValue(row, "the rows differ in length. Use `kd.Sequence()` to pad them.")
     if shape is not None and list(found) != shape:
         raise BadValue(0, f"rows have shape {found}, but the training rows had {tuple(shape)}.")
     return Numbers(*arrays.to_numpy(column))
 
 
-def _not_numbers(text: pa.Array) -> np.ndarray:
-    """Which cells spell neither a number nor a gap."""
-    is_gap = pc.is_in(pc.ascii_lower(text), pa.array(GAP_MARKERS, text.type))
-    return arrays.to_mask(pc.invert(pc.or_(pc.match_substring_regex(text, ANY_NUMBER), is_gap)))
-
-
 def _parse(text: pa.Array) -> pa.Array:
     if (truths := read_booleans(text)).null_count == text.null_count:
         return truths
-    try:
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        strays = _not_numbers(text)
-        row = (
-            arrays.first_row(strays)
-            if strays.any()
-            else arrays.first_uncastable(text, pa.float64())
-        )
+    if (numbers := cells.to_numbers(text)) is not None:
+        return numbers
+    numbers, strays = cells.convert(text, ".", cells.Spelling())
+    if strays.any():
+        odd = strays & arrays.to_mask(truths.is_null())
+        row = arrays.first_row(odd if odd.any() else strays)
+        kind = "yes or no" if truths.null_count < numbers.null_count else "a number"
         raise BadValue(
-            row, f"{shown(text[row].as_py())} is not a number. Mend it or leave the cell empty."
-        ) from None
+            row, f"{shown(text[row].as_py())} is not {kind}. Mend it or leave the cell empty."
+        )
+    return numbers
 
 
 def natural_dtype(values: np.ndarray) -> str:

@@ -19,6 +19,10 @@ CROSS_EMBEDDING_SIZE = 16
 WORD_EMBEDDING_SIZE = 64
 
 
+def _is_half(values: Tensor) -> bool:
+    return keras.backend.standardize_dtype(values.dtype) in ("float16", "bfloat16")
+
+
 class _Plan:
     """What to do with each input. Keras would copy and track these if the layer held them."""
 
@@ -93,6 +97,12 @@ class Preprocessor(keras.layers.Layer):
                 f"The preprocessor takes a dict with some or all of the keys {listed(slots)}. "
                 f"Received: {list(inputs) if isinstance(inputs, dict) else type(inputs).__name__}"
             )
+        if any(map(_is_half, inputs.values())):
+            raise ValueError(
+                "The preprocessor got half-precision values, which have lost digits: a model round "
+                "it has cast them. Call it directly on `data.inputs()`, or set `autocast = False` "
+                "on that model."
+            )
         inputs = {
             key: inputs[key] if slot.spec.shape else ops.reshape(inputs[key], (-1, 1))
             for key, slot in slots.items()
@@ -112,6 +122,14 @@ class Preprocessor(keras.layers.Layer):
                 raise ValueError(f"The key {FEATURES!r} is taken. Rename that column.")
             shaped[FEATURES] = ops.concatenate(flat, axis=1) if len(flat) > 1 else flat[0]
         return shaped if len(shaped) > 1 else next(iter(shaped.values()))
+
+    def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
+        """A model may be built before `fit` has switched off its casts."""
+
+        def widen(x: Any) -> Any:
+            return keras.KerasTensor(x.shape, "float32") if _is_half(x) else x
+
+        return super().compute_output_spec(keras.tree.map_structure(widen, inputs))
 
     def _is(self, slot: Slot, kind: type) -> bool:
         return isinstance(self.codebook.fields[slot.parts[0][0]], kind)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from keras_dataio.arrays import BYTES, TEXT, is_list, list_lengths, nest
+from keras_dataio.arrays import BYTES, TEXT, is_list, list_lengths, nest, to_mask
 from keras_dataio.sources.pieces import Pieces
 
 
@@ -40,7 +41,11 @@ def standard_column(pieces: Sequence[pa.Array]) -> Pieces:
     pieces = [standard_piece(piece) for piece in pieces]
     filled = [piece for piece in pieces if piece.null_count < len(piece)] or pieces
     kinds = dict.fromkeys(_standard_type(piece.type) for piece in filled)
-    return Pieces(pieces, functools.reduce(_common_type, kinds))
+    kind = functools.reduce(_common_type, kinds)
+    for piece in filled if len(kinds) > 1 and pa.types.is_floating(kind) else ():
+        if pa.types.is_integer(piece.type) and pc.max(pc.abs(piece)).as_py() > 2**53:
+            raise TypeError("it holds both floats and integers that no float can hold.")
+    return Pieces(pieces, kind)
 
 
 def standard_piece(piece: pa.Array) -> pa.Array:
@@ -65,10 +70,13 @@ def standard_piece(piece: pa.Array) -> pa.Array:
         return piece
     values, lengths = standard_piece(piece.flatten()), list_lengths(piece)
     values = Pieces([values], _standard_type(values.type)).take(slice(None))
-    if len(lengths) and lengths.min() == lengths.max() > 0:
-        return nest(values, (int(lengths[0]),))
+    filled = lengths[to_mask(piece.is_valid())]
+    size = int(filled[0]) if len(filled) and filled.min() == filled.max() else 0
+    if size and not piece.null_count:
+        return nest(values, (size,))
     offsets = np.append(0, np.cumsum(lengths))
-    return pa.LargeListArray.from_arrays(offsets, values, mask=piece.is_null())
+    lists = pa.LargeListArray.from_arrays(offsets, values, mask=piece.is_null())
+    return lists.cast(pa.list_(values.type, size)) if size else lists
 
 
 def _standard_type(kind: pa.DataType) -> pa.DataType:

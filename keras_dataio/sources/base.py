@@ -50,6 +50,10 @@ class Source(ABC):
         """Where a user finds a cell. May be slow: only errors ask."""
         return f"{self.name}, row {row}"
 
+    def row_numbers(self, rows: Rows) -> np.ndarray:
+        """The rows' numbers before any were selected."""
+        return np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+
     def folders(self, rows: Rows) -> list[Path] | None:
         """For each row, the folder of the file that it is in, if the rows come from files."""
         return None
@@ -85,6 +89,9 @@ class View(Source):
     def locate(self, row: int, column: str) -> str:
         return self._source.locate(row, column)
 
+    def row_numbers(self, rows: Rows) -> np.ndarray:
+        return self._source.row_numbers(rows)
+
     def folders(self, rows: Rows) -> list[Path] | None:
         return self._source.folders(rows)
 
@@ -108,6 +115,9 @@ class Selection(View):
 
     def locate(self, row: int, column: str) -> str:
         return self._source.locate(int(self._rows[row]), column)
+
+    def row_numbers(self, rows: Rows) -> np.ndarray:
+        return self._source.row_numbers(self._rows[rows].copy())
 
     def folders(self, rows: Rows) -> list[Path] | None:
         return self._source.folders(self._rows[rows])

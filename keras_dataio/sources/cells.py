@@ -38,7 +38,10 @@ READINGS = {
 # What a block without values serves: it is all null under any reading but text.
 GAPS = "gaps"
 
+MAX_OTHERS = 3
+
 _SAMPLE_CELLS = 12
+_MIN_VARIED = 20
 _LOOKS_LIKE = {
     "number": looks_like_number,
     "boolean": lambda cell: cell.lower() in BOOLEAN_WORDS + ANSWER_WORDS,
@@ -54,6 +57,11 @@ class Spelling:
     missing: tuple[str, ...] | None = None
     dates: DateOptions | None = None
 
+    @property
+    def usual(self) -> tuple[str, ...]:
+        """The spellings, in lower case, that are gaps unless the column turns out to be text."""
+        return () if self.missing == () else GAP_MARKERS + WEAK_GAP_MARKERS
+
 
 @dataclass
 class Evidence:
@@ -62,11 +70,12 @@ class Evidence:
     Attributes:
         counts: Of the cells that are `"blank"`, that are `"values"` and not gaps, that are
             `"zoned"`, and that each kind and each reading can read.
-        flags: `"codes"`, `"clock"` and `"short years"`; `"floats"` and `"fractions"`, each with
-            the decimal mark that gives them; a kind whose first two readings disagree; and the
-            letter case, such as `"AA"`, of values of two letters.
+        flags: `"codes"`, `"varied"` (of numbers), `"clock"` and `"short years"`; `"floats"` and
+            `"fractions"`, each with the decimal mark that gives them; a kind whose first two
+            readings disagree; and the letter case, such as `"AA"`, of values of two letters.
         markers: The spellings of a gap that occur, but for an empty cell.
         words: How often each spelling of a boolean occurs.
+        others: A few of the distinct values that are no numbers.
         spans: For each order of a date, the earliest and the latest.
     """
 
@@ -74,8 +83,13 @@ class Evidence:
     flags: set[str] = field(default_factory=set)
     markers: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
+    others: set[str] = field(default_factory=set)
     words: Counter[str] = field(default_factory=Counter)
     spans: dict[str, list[int]] = field(default_factory=dict)
+
+    @property
+    def has_cells(self) -> bool:
+        return bool(self.counts["values"] or self.markers)
 
     def add(self, other: "Evidence") -> None:
         self.counts.update(other.counts)
@@ -83,6 +97,7 @@ class Evidence:
         self.flags |= other.flags
         self.markers |= other.markers
         self.units |= other.units
+        self.others = set(sorted(self.others | other.others)[:MAX_OTHERS])
         for order, span in other.spans.items():
             both = [*self.spans.get(order, ()), *span]
             self.spans[order] = [min(both), max(both)]
@@ -99,8 +114,16 @@ class Evidence:
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Evidence":
-        counts, flags, markers, units, words, spans = stored
-        return cls(Counter(counts), set(flags), set(markers), set(units), Counter(words), spans)
+        counts, flags, markers, units, others, words, spans = stored
+        return cls(
+            Counter(counts),
+            set(flags),
+            set(markers),
+            set(units),
+            set(others),
+            Counter(words),
+            spans,
+        )
 
 
 class Piece(NamedTuple):
@@ -132,8 +155,9 @@ def examine(cells: pa.Array, spelling: Spelling) -> Piece:
     piece = Piece(pa.DictionaryArray.from_arrays(coded.indices, text), ("text",), evidence)
     if not counts["values"]:
         return piece._replace(serves=(GAPS, "text"))
-    # A sparse column may have had no value in the sample.
-    for kind in _likely_kinds(sample or _sample(values, spelling, dense=True), spelling):
+    evidence.others = set(values.drop_null()[:MAX_OTHERS].to_pylist())
+    # Among the cells, gaps or one stray word may crowd out the values.
+    for kind in _likely_kinds([sample, _sample(values.drop_null(), spelling)], spelling):
         found = _read(values, kind, spelling, evidence, weights)
         counts[kind] = count(*found.values())
         for reading, column in found.items():
@@ -165,20 +189,22 @@ def to_numbers(cells: pa.Array) -> pa.Array | None:
     return plain_numbers(_without_gaps(_trim(cells), Spelling())[0])
 
 
-def _sample(cells: pa.Array, spelling: Spelling, dense: bool = False) -> list[str]:
+def _sample(cells: pa.Array, spelling: Spelling) -> list[str]:
     """A few values, spread over the block."""
-    cells = cells.drop_null() if dense else cells
     picked = cells.take(np.arange(0, len(cells), max(len(cells) // _SAMPLE_CELLS, 1) | 1))
-    gaps = GAP_MARKERS + WEAK_GAP_MARKERS if spelling.missing is None else spelling.missing
     trimmed = (cell.strip() for cell in picked.to_pylist() if cell)
-    fold = str.lower if spelling.missing is None else str
-    return [cell for cell in trimmed if cell and fold(cell) not in gaps]
+    given = ("", *(spelling.missing or ()))
+    return [cell for cell in trimmed if cell not in given and cell.lower() not in spelling.usual]
 
 
-def _likely_kinds(sample: list[str], spelling: Spelling) -> list[str]:
+def _likely_kinds(samples: list[list[str]], spelling: Spelling) -> list[str]:
     if spelling.dates is not None:
         return ["date", "time"]
-    return [kind for kind, test in _LOOKS_LIKE.items() if 4 * sum(map(test, sample)) >= len(sample)]
+    return [
+        kind
+        for kind, test in _LOOKS_LIKE.items()
+        if any(4 * sum(map(test, sample)) >= len(sample) > 0 for sample in samples)
+    ]
 
 
 def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) -> Piece | None:
@@ -203,6 +229,9 @@ def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) ->
     values = len(numbers) - numbers.null_count
     evidence = Evidence(Counter({"blank": blank, "values": values, "number": values, mark: values}))
     evidence.markers = markers
+    evidence.flags |= (
+        {"varied"} if len(set(sample)) > _SAMPLE_CELLS / 2 and values >= _MIN_VARIED else set()
+    )
     if numbers.type == pa.int64():
         evidence.counts[other] = values
         return Piece(numbers, READINGS["number"], evidence)
@@ -240,6 +269,9 @@ def _read(
     if kind == "number":
         amounts = read_amounts(values)
         evidence.units |= amounts.units
+        others = values.filter(pc.and_(*(column.is_null() for column in amounts.numbers.values())))
+        evidence.others = set(others.drop_null()[:MAX_OTHERS].to_pylist())
+        evidence.flags |= {"varied"} if len(values) - len(others) >= _MIN_VARIED else set()
         evidence.flags |= {"codes"} if amounts.are_codes else set()
         for mark, numbers in amounts.numbers.items():
             _note_floats(numbers, mark, evidence)
@@ -273,13 +305,12 @@ def without(column: pa.Array, values: Iterable[Any]) -> pa.Array:
 
 def _without_gaps(text: pa.Array, spelling: Spelling) -> tuple[pa.Array, set[str]]:
     """Trimmed cells with every spelling of a gap null, and the spellings found."""
-    if spelling.missing is None:
-        usual = GAP_MARKERS + WEAK_GAP_MARKERS
-        short = text.filter(np.diff(text_bytes(text)[1]) <= max(map(len, usual)))
-        found = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(usual, TEXT)))
-    else:
-        found = text.filter(pc.is_in(text, pa.array(spelling.missing, TEXT)))
+    short = text.filter(np.diff(text_bytes(text)[1]) <= max(map(len, spelling.usual), default=0))
+    found = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(spelling.usual, TEXT)))
     markers = set(pc.unique(found).to_pylist())
+    if spelling.missing:
+        given = pa.array(spelling.missing, TEXT)
+        markers.update(pc.unique(text.filter(pc.is_in(text, given))).to_pylist())
     return without(text, list(markers)) if markers else text, markers
 
 

@@ -51,9 +51,9 @@ class CsvSource(Source):
             {
                 name: position
                 for position, name in enumerate(names.all)
-                if name not in names.spare or evidence[position].counts["blank"] < count
+                if name not in names.spare or evidence[position].has_cells
             }
-            for names, evidence, count in zip(heads.names, scan.evidence, self._counts, strict=True)
+            for names, evidence in zip(heads.names, scan.evidence, strict=True)
         ]
         check_same_columns(self._paths, [list(own) for own in positions])
         self._positions = {name: [own[name] for own in positions] for name in positions[0]}
@@ -119,7 +119,7 @@ class CsvSource(Source):
         count = sum(mask.true_count for mask in masks.values())
         blanks = {name: total.counts["blank"] for name, total in self._judge.totals.items()}
         trained = self._known.get("with_gaps", ())
-        are_data = all(blank > count or name in trained for name, blank in blanks.items())
+        are_data = all(blank or name in trained for name, blank in blanks.items())
         rows = sum(self._counts) - (0 if are_data else count)
         self._with_gaps = [n for n, t in self._judge.totals.items() if t.counts["values"] < rows]
         return {} if are_data else masks
@@ -191,7 +191,11 @@ class CsvSource(Source):
                 for name, v in typed.items()
             },
             "answers": {name: v.answers for name, v in typed.items() if v.answers},
-            "units": {n: min(units) for n in typed if (units := self._judge.totals[n].units)},
+            "units": {
+                n: min(self._judge.totals[n].units, default="")
+                for n, v in typed.items()
+                if v.kind == "number"
+            },
             "orders": self._judge.orders,
             "dates": self._known.get("dates", {}),
             "columns": list(self.schema),

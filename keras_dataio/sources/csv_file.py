@@ -10,9 +10,11 @@ import pyarrow.csv
 from keras_dataio.arrays import whole
 from keras_dataio.errors import DataError, shown
 from keras_dataio.files import TextFile, check_utf8, count_lines
-from keras_dataio.sources.csv_layout import SAMPLE_ROWS, Known, find_layout
+from keras_dataio.sources.base import Reading
+from keras_dataio.sources.csv_header import Known
+from keras_dataio.sources.csv_layout import SAMPLE_ROWS, find_layout
 from keras_dataio.sources.csv_options import CsvOptions
-from keras_dataio.sources.csv_quotes import Cut, cut_rows, unpad
+from keras_dataio.sources.csv_quotes import MISQUOTED, Cut, cut_rows, swallows_lines, unpad
 from keras_dataio.sources.csv_records import MAX_ROW_BYTES, Record, records
 
 # A footer must lie within this many bytes of the end. No block is shorter.
@@ -33,9 +35,9 @@ class Block(NamedTuple):
 class CsvFile:
     """Reads as often as it is asked to, and holds only the layout."""
 
-    def __init__(self, text: TextFile, options: CsvOptions, known: Known) -> None:
+    def __init__(self, text: TextFile, options: CsvOptions, known: Known, like: Reading) -> None:
         self.text, self.path, self._options = text, text.path, options
-        self.layout = find_layout(self._head(), str(self.path), options, known)
+        self.layout = find_layout(self._head(), str(self.path), options, known, like)
 
     def _head(self) -> bytes:
         chunks, lines = [], -(self._options.title_rows or 0)
@@ -99,11 +101,12 @@ class CsvFile:
         kept = rows[: len(rows) - notes]
         if options.total_row is not False and (totals := body.count_totals(kept)):
             if options.total_row is None:
-                word = next(filter(None, kept[-totals].cells))
+                _, word = kept[-totals].first
                 where = self.where(start + kept[-totals].start)
                 raise total_error(where, f"starts with {shown(word)}")
             kept = kept[:-totals]
-        if len(kept) < len(rows):
+        dropped = rows[len(kept) :]
+        if dropped and not any(swallows_lines(data[r.start : r.end], dialect) for r in dropped):
             data = data[: kept[-1].end if kept else rows[0].start].rstrip(b"\r\n")
         return data + b"\n" if data else data
 
@@ -156,9 +159,7 @@ class CsvFile:
         if not self._options.skip_bad_rows:
             first = block.cut.broken[0][0]
             raise self._bad_row(block, first) or DataError(
-                f"{self.where(block.start + first)}: a quote is never closed, or text follows a "
-                'closing quote. Inside a quoted cell, write a quote as "". Or pass `quotes=False` '
-                f"if quotes are plain text, or {SKIP_REMEDY}."
+                f"{self.where(block.start + first)}: {MISQUOTED}, or {SKIP_REMEDY}."
             )
         ragged = b"x" + self.layout.dialect.delimiter.encode() * self.layout.width
         edges = [0, *itertools.chain(*block.cut.broken), len(block.data)]

@@ -4,19 +4,24 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from keras_dataio.errors import DataError
-from keras_dataio.sources.csv_notes import Body, is_gap, kind_of, usual_kind
+from keras_dataio.files import count_lines
+from keras_dataio.sources.base import Reading
+from keras_dataio.sources.csv_header import Header, Known, are_words, find_header, has_known_name
+from keras_dataio.sources.csv_notes import Body, is_gap, kind_of
 from keras_dataio.sources.csv_options import CsvOptions
+from keras_dataio.sources.csv_quotes import MISQUOTED, is_misquoted, swallows_lines
 from keras_dataio.sources.csv_records import Dialect, Record, records
+from keras_dataio.spelling import NUMBER
 
 SAMPLE_ROWS = 100
+_MAX_FULL_TITLES = 20
 _DELIMITERS = ("\t", ";", "|", ",")  # A tie goes to the one that is rarer inside cells.
 _EXCEL_HINT = re.compile(rb'"?sep=([^"\r\n])"?[,;\t]*(\r\n?|\n)')
-
-Known = Collection[str | int]
+_RULE = re.compile(r"[-+=]*[-=]{2}[-+=]*")  # As SQL clients draw below the header.
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,10 @@ class Layout:
         return self.body.width
 
 
-def find_layout(head: bytes, where: str, options: CsvOptions, known: Known) -> Layout:
-    """Infers whatever is `None`. `known` are columns that the caller expects."""
+def find_layout(
+    head: bytes, where: str, options: CsvOptions, known: Known, like: Reading
+) -> Layout:
+    """Infers whatever is `None`. `like` is how the training file was read."""
     start, delimiter = 0, options.delimiter
     if options.title_rows:
         start = sum(map(len, head.splitlines(keepends=True)[: options.title_rows]))
@@ -42,29 +49,51 @@ def find_layout(head: bytes, where: str, options: CsvOptions, known: Known) -> L
         start, delimiter = hint.end(), delimiter or hint[1].decode()
     dialects = [Dialect(mark, options.quotes is not False) for mark in delimiter or _DELIMITERS]
     samples = {dialect: _sample(head, dialect, start) for dialect in dialects}
-    dialect = max(samples, key=lambda dialect: _agreement(samples[dialect]))
-    if not _agreement(samples[dialect]):
-        dialect = dialects[-1]
+    dialect = dialects[0] if delimiter else _choose(samples, like)
     rows = samples[dialect]
     if not rows:
         raise DataError(f"{where} is empty.")
     width = _usual_width(rows) if _agreement(rows) else len(rows[0].cells)
-    if options.title_rows is None and (titles := _count_titles(rows, width, options.header, known)):
-        start, rows = rows[titles - 1].end, rows[titles:]
+    count = _count_titles(rows, width, options.header, known) if options.title_rows is None else 0
+    titles, rows = rows[:count], rows[count:]
 
     names = _names(head, rows, width)
+    has_header = options.header is not False
     if options.header is None and len(names) == len(rows[0].cells):
-        has_header = _find_header(rows, known) is not None
-    else:
-        has_header = options.header is not False
+        has_header = find_header(rows, known) > Header.NO
+    for row in [*titles, *rows[:has_header]]:
+        if (is_misquoted if row is rows[0] else swallows_lines)(head[row.start : row.end], dialect):
+            line = count_lines(head[: row.start]) + 1
+            raise DataError(f"{where}, line {line}: {MISQUOTED}, or `title_rows=`.")
     if not has_header:
-        return Layout(dialect, None, start, _body(rows, width))
-    return Layout(dialect, names, rows[0].end, _body(rows[1:], len(names)))
+        return Layout(dialect, None, titles[-1].end if titles else start, _body(rows, width))
+    last = int(len(rows) > 1 and _is_rule(rows[1]))
+    return Layout(dialect, names, rows[last].end, _body(rows[last + 1 :], len(names)))
 
 
 def _sample(head: bytes, dialect: Dialect, start: int) -> list[Record]:
     filled = (row for row in records(head, dialect, start) if row.filled)
     return list(itertools.islice(filled, SAMPLE_ROWS))
+
+
+def _choose(samples: dict[Dialect, list[Record]], like: Reading) -> Dialect:
+    """The delimiter that splits most rows alike, and then that which gives most numbers."""
+    by_mark = {dialect.delimiter: dialect for dialect in samples}
+    most = max(map(_agreement, samples.values()))
+    if not most:  # One column. Its numbers are then spelled as in training.
+        trained = by_mark.get(like.get("delimiter", ","), by_mark[","])
+        return trained if all(len(row.cells) == 1 for row in samples[trained]) else by_mark[","]
+    lines = [";".join(row.cells) for row in samples[by_mark[";"]]]
+    if like.get("decimal") == "," or (len(lines) > 1 and "," not in lines[0]):
+        values = lines[kind_of(lines[0]) == "text" :]
+        if values and all(is_gap(line) or re.match(NUMBER[","], line) for line in values):
+            return by_mark[";"]  # One column with decimal commas.
+
+    def typed_share(dialect: Dialect) -> float:
+        cells = samples[dialect][len(samples[dialect]) // 2].cells
+        return sum(kind_of(cell) != "text" for cell in cells) / len(cells)
+
+    return max((d for d, rows in samples.items() if _agreement(rows) == most), key=typed_share)
 
 
 def _usual_width(rows: list[Record]) -> int:
@@ -82,7 +111,11 @@ def _agreement(rows: list[Record]) -> int:
 def _body(rows: list[Record], width: int) -> Body:
     full = [row for row in rows if len(row.cells) == width]
     blanks = sum(a.end < b.start for a, b in itertools.pairwise(full))
-    return Body(width, [row.cells for row in full], spaced=blanks > 1)
+    return Body(width, [row.cells for row in full], spaced=blanks > max(len(full) // 4, 1))
+
+
+def _is_rule(row: Record) -> bool:
+    return _RULE.fullmatch("".join(row.cells)) is not None and max(map(len, row.cells)) > 1
 
 
 def _names(head: bytes, rows: list[Record], width: int) -> list[str]:
@@ -91,7 +124,7 @@ def _names(head: bytes, rows: list[Record], width: int) -> list[str]:
     below = [row for row in rows[1:] if row.filled > 1]
     if len(rows) == 2:
         width = len(rows[1].cells)
-    if not below or len(names) == width or not _are_words(names):
+    if not below or len(names) == width or not are_words(names):
         return names
     if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in below):
         return (names + [""] * width)[:width]  # One of the two has trailing separators.
@@ -102,87 +135,53 @@ def _names(head: bytes, rows: list[Record], width: int) -> list[str]:
 
 
 def _count_titles(rows: list[Record], width: int, header: bool | None, known: Known) -> int:
+    """The less the first rows look like titles, the surer the header below them must be."""
     body = _body(rows, width)
     used = sum(map(any, zip(*body.rows, strict=True)))
 
+    def is_set_apart(number: int) -> bool:
+        return rows[number].end < rows[number + 1].start and not body.spaced
+
     def is_sparse(number: int) -> bool:
         row = rows[number]
-        if width == len(row.cells) == 2:  # `name,` may be a header.
-            return row.filled == 1 and row.end < rows[number + 1].start and not body.spaced
-        return width > 1 and row.filled <= max(used // 2, 1) and row.filled < used
+        if width == len(row.cells) == 2:  # `name,` may be a header, or a row with a gap.
+            is_only = " " in row.cells[0] and sum(not cells[1] for cells in body.rows) == 1
+            return row.filled == 1 < used and (is_set_apart(number) or is_only)
+        return row.filled <= max(used // 2, 1) and row.filled < used
 
     def is_odd(number: int) -> bool:
-        row = rows[number]
-        return (
-            is_sparse(number)
-            or len(row.cells) != width
-            or (row.filled < used and any(row.cells[:1]))
-        )
+        cells = rows[number].cells
+        return is_sparse(number) or len(cells) != width or cells[0].startswith("# ")
 
     def is_note(number: int) -> bool:
-        row = rows[number]
-        # A header with a cell too few, or without its last name, is no note.
-        is_plain = is_sparse(number) or len(row.cells) == 1 or header is False
-        return is_plain and body.is_note(row, set_apart=row.end < rows[number + 1].start)
+        is_plain = is_sparse(number) or header is False
+        return is_plain and body.is_note(rows[number], is_set_apart(number))
 
-    odd, sparse, notes = (
-        len(list(itertools.takewhile(test, range(len(rows) - 1))))
-        for test in (is_odd, is_sparse, is_note)
-    )
-    if header is not False and width > 1:
-        # The less a row looks like a title, the surer the header below it must be.
-        for count in range(odd, 0, -1):
-            names = rows[count].cells
-            if (
-                len(names) == width
-                and _are_words(names)
-                and _find_header(rows[count:], known) == "sure"
-            ):
-                return count
-        if sparse and (header or _find_header(rows[sparse:], known)):
-            return sparse
-    return notes
+    def leading(test: Callable[[int], bool]) -> int:
+        return len(list(itertools.takewhile(test, range(len(rows) - 1))))
 
-
-def _find_header(rows: list[Record], known: Known) -> str | None:
-    """Whether the first row holds names: `"sure"`, `"likely"` or `None`."""
-    first = rows[0].cells
-    if any(name in first for name in known if isinstance(name, str) and not name.isdigit()):
-        return "sure"
-    body = [row.cells for row in rows[1:] if len(row.cells) == len(first)]
-    columns = [[cells[i] for cells in body if not is_gap(cells[i])] for i in range(len(first))]
-    fits_below = False
-    for place, (name, column) in enumerate(zip(first, columns, strict=True)):
-        if (kind := usual_kind(column)) != "text":
-            if not is_gap(name) and kind_of(name) != kind:
-                return "sure"
-            fits_below |= bool(name or place)  # An index has no name.
-    if _counts_up(first, columns):
-        return "sure"
-    if fits_below or not (body or _are_words(first)):
-        return None
-    # All text: a name does not come back as a value of its own column.
-    if any(name in column for name, column in zip(first, columns, strict=True)):
-        return None
-    if any(isinstance(name, str) and name.isdigit() and name not in first for name in known):
-        return None
-    has_categories = any(2 * len(set(column)) <= len(column) > 0 for column in columns)
-    by_position = any(not isinstance(name, str) for name in known)
-    return None if by_position and not has_categories else "likely"
-
-
-def _are_words(cells: list[str]) -> bool:
-    return all(kind_of(cell) == "text" for cell in cells)
-
-
-def _counts_up(first: list[str], columns: list[list[str]]) -> bool:
-    """Names such as `0,1,2` or `2019,2020,2021`, above columns that hold other kinds of value."""
-    named = [
-        (int(name), cells) for name, cells in zip(first, columns, strict=True) if name.isdecimal()
+    if header is False or width == 1:
+        return leading(is_note)
+    odd, sparse = leading(is_odd), leading(is_sparse)
+    # Details of an export may fill their rows. Then a blank line or a known name must end them.
+    ends = [
+        count
+        for count in range(odd + 1, min(len(rows) - 1, _MAX_FULL_TITLES))
+        if is_set_apart(count - 1) or has_known_name(rows[count].cells, known)
     ]
-    if len(named) < 2 or any(b[0] - a[0] != 1 for a, b in itertools.pairwise(named)):
-        return False
-    return any(
-        cells and not any(cell.isdecimal() and len(cell) == len(str(name)) for cell in cells)
-        for name, cells in named
-    )
+    ends = [count for count in ends[:1] if _are_details(rows[:count], rows[count + 1 :], known)]
+    for count in [*ends, *range(odd, 0, -1)]:
+        is_plain = len(rows[count].cells) == width and are_words(rows[count].cells)
+        if is_plain and find_header(rows[count:], known) is Header.SURE:
+            return count
+    if sparse and (header or find_header(rows[sparse:], known)):
+        return sparse
+    return leading(is_note)
+
+
+def _are_details(top: list[Record], data: list[Record], known: Known) -> bool:
+    """Whether the top rows are not the start of the table: none is its header or like its rows."""
+    kinds = list(map(kind_of, data[0].cells))
+    like_data = any(list(map(kind_of, row.cells)) == kinds for row in top[1:])
+    is_alone = len(top) == 1 and top[0].filled == len(kinds) > 2
+    return not (like_data or is_alone or any(has_known_name(row.cells, known) for row in top))

@@ -6,7 +6,7 @@ from typing import Any
 from keras_dataio.errors import check_choice, check_count
 
 # These are true of one file. Applied to another, they would drop its rows.
-_NOT_INHERITED = ("title_rows", "footer_rows", "skip_bad_rows")
+_NOT_INHERITED = ("title_rows", "footer_rows", "total_row", "skip_bad_rows")
 
 
 @dataclass(frozen=True)

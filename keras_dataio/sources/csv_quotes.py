@@ -7,6 +7,10 @@ import numpy as np
 
 from keras_dataio.sources.csv_records import MAX_ROW_BYTES, Dialect
 
+MISQUOTED = (
+    "a quote is never closed, or text follows a closing quote. Inside a quoted cell, write a quote "
+    'as "". Or pass `quotes=False` if quotes are plain text'
+)
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
@@ -44,6 +48,15 @@ def cut_rows(data: bytes, dialect: Dialect, is_last: bool) -> Cut:
         if whole == end or (not is_last and end - whole < MAX_ROW_BYTES):
             return Cut(whole, quoted=True)
     return _cut_loose_rows(data, end, dialect, is_last)
+
+
+def is_misquoted(row: bytes, dialect: Dialect) -> bool:
+    return bool(cut_rows(row, dialect, is_last=True).broken)
+
+
+def swallows_lines(row: bytes, dialect: Dialect) -> bool:
+    """Whether what Python's `csv` module took for one row is several, behind an open quote."""
+    return len(row.splitlines()) > 1 and is_misquoted(row, dialect)
 
 
 def _line_start(data: bytes, stop: int) -> int:

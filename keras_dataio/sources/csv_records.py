@@ -21,6 +21,11 @@ class Record(NamedTuple):
     cells: list[str]
 
     @property
+    def first(self) -> tuple[int, str]:
+        """The place and the text of the first cell that is filled."""
+        return next((place, cell) for place, cell in enumerate(self.cells) if cell)
+
+    @property
     def filled(self) -> int:
         return len(self.cells) - self.cells.count("")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from keras_dataio import dates, files
 from keras_dataio.sources.base import Reading
 from keras_dataio.sources.csv_file import CsvFile
-from keras_dataio.sources.csv_layout import Known
+from keras_dataio.sources.csv_header import Known
 from keras_dataio.sources.csv_names import name_columns, visible_names
 from keras_dataio.sources.csv_notes import is_gap
 from keras_dataio.sources.csv_options import CsvOptions
@@ -37,7 +37,7 @@ class CsvHeads:
 
     def __init__(self, request: CsvRequest) -> None:
         known = [*request.known, *request.like.get("columns", ())]
-        self.files = [CsvFile(text, request.options, known) for text in request.texts]
+        self.files = [CsvFile(text, request.options, known, request.like) for text in request.texts]
         self.names = [name_columns(file, request.like, request.labels) for file in self.files]
         self.columns = visible_names(self.files[0], self.names[0])
         self.name = files.describe([file.path for file in self.files])

@@ -12,6 +12,7 @@ from keras_dataio.sources.pieces import Pieces
 
 _NEAR_ROWS = 64
 _MIN_TERMS = 5
+_MIN_ROWS_FOR_ONE_SUM = 15
 
 
 def summed_column(numbers: Mapping[str, Pieces], start: int, last: int) -> str | None:
@@ -29,7 +30,8 @@ def summed_column(numbers: Mapping[str, Pieces], start: int, last: int) -> str |
             parts = (column.take(slice(start + s.start, start + s.stop)) for s in stretches)
             total = sum(pc.sum(part, min_count=0).as_py() for part in parts)
             sums += [name] if math.isclose(total, cells[-1].as_py(), rel_tol=1e-9) else []
-    return sums[0] if sums and 2 * len(sums) >= filled else None
+    is_sure = 2 * len(sums) >= filled or last - start >= _MIN_ROWS_FOR_ONE_SUM
+    return sums[0] if sums and is_sure else None
 
 
 def mark(dropped: np.ndarray, starts: Sequence[int], masks: Mapping[int, pa.Array]) -> int:

@@ -119,6 +119,8 @@ class Scan:
         if len(pieces) > 1 and all(piece.evidence.counts["blank"] for piece in pieces):
             blanks = (pc.utf8_is_space(column).fill_null(True) for column in columns)
             bare = functools.reduce(pc.and_, blanks)
+            for piece in pieces:  # A spacer says nothing of how a column spells its gaps.
+                piece.evidence.counts["blank"] -= bare.true_count
         return pieces, bare, skipped
 
     def _each(

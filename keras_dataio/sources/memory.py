@@ -1,5 +1,8 @@
 """Columns that are in memory: dicts of arrays or lists, data frames and Arrow tables."""
 
+import contextlib
+import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -60,10 +63,12 @@ def from_memory(data: Any) -> MemorySource:
     """A dict, which may be nested, a pandas or polars frame, or an Arrow table."""
     index: list[str] = []
     if _is_pandas(data):
-        # An index without a name only numbers the rows.
-        index = [name for name in data.index.names if name is not None and name not in data]
-        pairs = [(name, data.index.get_level_values(name).to_series()) for name in index]
-        pairs += [(_joined(key), values) for key, values in data.items()]
+        levels = {name: name for name in data.index.names if name is not None}
+        # Without a name, an index of anything but dates only numbers the rows.
+        levels = levels or ({"index": 0} if data.index.dtype.kind == "M" else {})
+        index = [name for name in levels if name not in data]
+        pairs = [(_joined(key), values) for key, values in data.items()]
+        pairs += [(name, data.index.get_level_values(levels[name]).to_series()) for name in index]
     elif isinstance(data, Mapping):
         pairs = list(_leaves(data))
     elif hasattr(data, "__arrow_c_stream__"):
@@ -77,7 +82,7 @@ def from_memory(data: Any) -> MemorySource:
         )
     columns: dict[str, Column] = {}
     unreadable, categories = {}, set()
-    for key, values in pairs:
+    for key, values in _without_records(pairs):
         name = str(key)
         if name in columns:
             raise DataError(f"Two columns are named {key!r}: {listed(k for k, _ in pairs)}.")
@@ -119,6 +124,26 @@ def _leaves(data: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, An
             yield f"{prefix}{key}", values
 
 
+def _without_records(pairs: list[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """A column that holds a dict in each row is one column for each key."""
+    for key, values in pairs:
+        may_be = isinstance(values, list) or str(getattr(values, "dtype", "")) == "object"
+        if may_be and isinstance(_first(values), Mapping):
+            with contextlib.suppress(pa.ArrowException):  # `_to_array` will say why.
+                table = unnested(pa.table({str(key): pa.array(values, from_pandas=True)}))
+                yield from zip(table.column_names, table.columns, strict=True)
+                continue
+        yield key, values
+
+
+def _first(values: Any) -> Any:
+    """Among the first rows, one that is no `None` or NaN."""
+    return next(
+        (v for v in itertools.islice(values, 1000) if v is not None and not isinstance(v, float)),
+        None,
+    )
+
+
 def _to_array(values: Any) -> np.ndarray | pa.ChunkedArray:
     if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
         raise TypeError(f"it is a {type(values).__name__}.")
@@ -137,6 +162,8 @@ def _to_array(values: Any) -> np.ndarray | pa.ChunkedArray:
         elif values.dtype.kind in "Mm":  # Arrow knows no hours or months.
             values = values.astype(f"{values.dtype.kind}8[us]")
     if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if isinstance(_first(values), os.PathLike):
+            values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
         if len(values) and hasattr(values[0], "__array__") and np.ndim(values[0]) > 1:
             return np.stack(values)
         values = pa.array(values, from_pandas=True)
@@ -149,6 +176,10 @@ def _from_pandas(values: Any) -> Any:
         values = getattr(values, "cat", values).rename_categories(str)
     elif str(values.dtype).startswith("period"):
         values = getattr(values, "dt", values).to_timestamp()
-    elif values.dtype == object and len(values) and np.ndim(next(iter(values))) > 1:
-        return list(values)
+    elif str(values.dtype).startswith("Sparse"):
+        values = values.to_numpy()
+    elif values.dtype == object:
+        first = _first(values)
+        if isinstance(first, os.PathLike) or getattr(first, "ndim", 0) > 1:
+            return list(values)
     return pa.array(values, from_pandas=True)

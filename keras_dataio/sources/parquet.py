@@ -1,6 +1,8 @@
 """Parquet files as one table. They are unpacked once, as compressed pages have no random access."""
 
+import collections
 import contextlib
+import os
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,6 +24,7 @@ from keras_dataio.sources.arrow_types import (
 )
 from keras_dataio.sources.base import Rows, check_same_columns, find_part, folders_of
 from keras_dataio.sources.memory import MemorySource
+from keras_dataio.sources.pieces import Pieces
 from keras_dataio.sources.store import Add, store
 
 _BLOCK_BYTES, _MAX_BLOCK_ROWS, _READ_BYTES = 1 << 24, 1 << 17, 1 << 16
@@ -38,12 +41,13 @@ class ParquetSource(MemorySource):
         self._stored = sum(path.stat().st_size for path in self._paths)
         blocks, notes, self.on_disk = store(key, self._convert, in_memory, self._stored)
         self._counts: list[int] = notes["counts"]
-        columns = {}
+        columns, unreadable = {}, {}
         for column in notes["columns"]:
             try:
                 columns[column] = standard_column([block[column] for block in blocks])
             except TypeError as error:
-                raise DataError(f"{name}, column {column!r}: between the files, {error}") from None
+                unreadable[column] = f"{name}, column {column!r}: between the files, {error}"
+                columns[column] = Pieces([pa.nulls(sum(self._counts))], arrays.TEXT)
         for column, values in partitions.items():
             if column not in columns:
                 zeros = np.zeros(max(self._counts), np.int8)
@@ -53,11 +57,11 @@ class ParquetSource(MemorySource):
                         for part, count in enumerate(self._counts)
                     ]
                 )
-        super().__init__(columns, name)
+        super().__init__(columns, name, unreadable)
         self.index, self.categories = tuple(notes["index"]), frozenset(notes["categories"])
 
     def _convert(self, add: Add) -> dict[str, Any]:
-        counts, names = [], []
+        counts, names, categories = [], [], set()
         with Progress(f"Reading {files.describe(self._paths)!r}", self._stored, "B") as progress:
             for path in self._paths:
                 counts.append(0)
@@ -68,12 +72,12 @@ class ParquetSource(MemorySource):
                     progress.advance(int(share * path.stat().st_size))
                 names.append(table.column_names)
                 check_same_columns([self._paths[0], path], [names[0], names[-1]])
-        categories = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+                categories.update(_categories(table.schema))
         return {
             "counts": counts,
             "columns": names[0],
             "index": index_columns(table.schema),
-            "categories": categories + _pandas_categories(table.schema),
+            "categories": sorted(categories),
         }
 
     def locate(self, row: int, column: str) -> str:
@@ -115,26 +119,43 @@ def _explained(path: Path) -> Iterator[None]:
         raise DataError(f"{path} is not Parquet, or is cut short or damaged: {error!r}") from None
 
 
-def _pandas_categories(schema: pa.Schema) -> list[str]:
-    """Parquet keeps a dictionary type only for strings."""
+def _categories(schema: pa.Schema) -> list[str]:
+    """Parquet keeps a dictionary type only for strings, but pandas notes the others."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
-    return [column["field_name"] for column in columns if column["pandas_type"] == "categorical"]
+    noted = [column["field_name"] for column in columns if column["pandas_type"] == "categorical"]
+    return noted + [field.name for field in schema if pa.types.is_dictionary(field.type)]
 
 
 def _find_files(paths: files.Paths) -> tuple[list[Path], dict[str, pa.Array]]:
-    """The files, and for a folder the values that its `column=value` subfolders give each."""
-    if not isinstance(paths, str | Path) or not (folder := Path(paths).expanduser()).is_dir():
-        return files.expand(paths), {}
+    """The files, and the values that `column=value` folders give each."""
+    found: list[Path] = []
+    below: set[str] = set()  # The folders' names inside any folder that the user named.
+    for item in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if (folder := Path(item).expanduser()).is_dir():
+            inside = _files_in(folder)
+            found += [folder / path for path in inside]
+            below.update(name for path in inside for name in _partition(path))
+        else:
+            found += files.expand(item)
+    keys = list(map(_partition, found or files.expand([])))
+    columns = {
+        name: [own.get(name, _NO_PARTITION) for own in keys] for name in collections.ChainMap(*keys)
+    }
+    # Higher up, `run=3` is a column only if it tells the files apart.
+    return found, {n: _typed(v) for n, v in columns.items() if n in below or len(set(v)) > 1}
+
+
+def _files_in(folder: Path) -> list[Path]:
     inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     # Spark and its kin leave `_SUCCESS` and `.crc` files.
-    visible = [path for path in inside if not any(p[0] in "._" for p in path.parts)]
-    found = sorted(visible, key=lambda path: files.natural_order(str(path)))
-    if not found:
+    visible = [path for path in inside if not any(part[0] in "._" for part in path.parts)]
+    if not visible:
         raise FileNotFoundError(f"The folder {folder} holds no files.")
-    keys = [dict(p.split("=", 1) for p in path.parent.parts if "=" in p) for path in found]
-    names = dict.fromkeys(name for own in keys for name in own)
-    partitions = {name: _typed([own.get(name, _NO_PARTITION) for own in keys]) for name in names}
-    return [folder / path for path in found], partitions
+    return sorted(visible, key=lambda path: files.natural_order(str(path)))
+
+
+def _partition(path: Path) -> dict[str, str]:
+    return dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
 
 
 def _typed(values: Sequence[str]) -> pa.Array:

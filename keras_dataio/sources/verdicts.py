@@ -7,7 +7,7 @@ What is known comes as a `Reading`, from the user's fields or from the training 
   back on text: `"boolean"`, `"any"`, and `"names"`, which allows no fractions or dates.
 - `"answers"`: how a column of yes and no spells the two.
 - `"dayfirst"`: the order of a column's dates. `"orders"` and `"decimal"` only settle a doubt.
-- `"units"`: the unit that a column's numbers had.
+- `"units"`: the unit that a column's numbers had, or an empty string.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from keras_dataio import dates
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import listed
 from keras_dataio.sources.base import Reading
-from keras_dataio.sources.cells import READINGS, Evidence, letter_case
+from keras_dataio.sources.cells import MAX_OTHERS, READINGS, Evidence, letter_case
 from keras_dataio.spelling import ANSWER_WORDS, BOOLEAN_WORDS, WEAK_GAP_MARKERS
 
 # One typo must not turn a column of numbers into thousands of categories.
@@ -39,6 +39,7 @@ class Verdict:
         strays: How many cells the readings cannot read.
         problem: Any other reason why the column cannot be read as it is.
         gaps: The spellings of a gap in a text column.
+        is_measure: Whether numbers have fractions, units or spelled gaps, unlike names.
         answers: The words for false and true, where the booleans are to stay words.
     """
 
@@ -48,6 +49,7 @@ class Verdict:
     strays: int = 0
     problem: str | None = None
     gaps: list[str] = field(default_factory=list)
+    is_measure: bool = False
     answers: list[str] | None = None
 
     @property
@@ -60,6 +62,9 @@ def likeliest_kind(total: Evidence) -> str:
     values = total.counts["values"]
     allowed = max(_MAX_STRAY_SHARE * values, values >= _MIN_VALUES_BESIDE_ONE_STRAY)
     are_names = "codes" in total.flags or len(total.units) > 1
+    # However often it comes, a word or two among many numbers is no category beside them.
+    if not are_names and "varied" in total.flags and len(total.others) < MAX_OTHERS:
+        return "number"
     kinds = ("date", "time") if are_names else ("number", "date", "time")
     return next((k for k in kinds if values and values - total.counts[k] <= allowed), "text")
 
@@ -131,7 +136,15 @@ class Judge:
     def verdict(self, name: str) -> Verdict:
         kind, total, asked = self._kinds[name], self.totals[name], self._hint("kinds", name)
         if kind == "text":
-            return self._text(name)
+            verdict = self._text(name)
+            is_open = not asked and name not in self._known.get("text", {})
+            are_numbers = total.counts["number"] == total.counts["values"]
+            if is_open and are_numbers and {"codes", "fractions."} <= total.flags:
+                verdict.problem = (
+                    "some of these fractions have leading zeros or very many digits, so they may "
+                    "be codes. Give the column `kd.Numeric()` or `kd.Categorical()` in `fields=`."
+                )
+            return verdict
         if kind == "empty":
             return Verdict(kind, pa.null(), [("boolean",)] * len(self._delimiters))
         readings = [self._settle(name, kind, part) for part in range(len(self._delimiters))]
@@ -217,6 +230,8 @@ class Judge:
             s for s, d in zip(self._shown[kind], self._delimiters, strict=True) if d == delimiter
         )
         trained = self._known.get("decimal") if self._known.get("delimiter") == delimiter else None
+        if delimiter == "," and "floats," not in own.flags and self._shown[kind][part] == {","}:
+            return _narrow(best, [self._decimal])  # A quoted `1,5` may be a list.
         usual = delimiter == "," or (delimiter != ";" and "floats," not in own.flags)
         clues = [self._shown[kind][part], set().union(*alike)]
         return _narrow(best, [self._decimal, *map(_only, clues), trained, "." if usual else None])
@@ -224,9 +239,17 @@ class Judge:
     def _finish_numbers(self, name: str, verdict: Verdict) -> None:
         verdict.type = pa.float64() if self._has(name, "floats", verdict) else pa.int64()
         units, trained = self.totals[name].units, self._hint("units", name)
+        verdict.is_measure = bool(units or self.totals[name].markers) or self._has(
+            name, "fractions", verdict
+        )
         if len(units) > 1:
             verdict.problem = f"the numbers have the units {listed(sorted(units))}. Use just one."
-        elif units and trained not in (None, *units):
+        elif trained is not None and ("%" in units) != (trained == "%"):
+            verdict.problem = (
+                "only one of this file and the training file writes `%`, so 5% may be 5 or 0.05. "
+                "Write them alike."
+            )
+        elif units and trained and trained not in units:
             verdict.problem = (
                 f"the numbers are in {listed(units)}, but in training they were in "
                 f"{listed([trained])}. Convert them."
