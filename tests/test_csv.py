@@ -183,6 +183,9 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(write):
         ("2020-01-01,u\n2020-01-02,v\n", {}, ["0", "1"], 2),
         ("land,1/22/20\nPeru,4\nChad,5\n", {}, ["land", "1/22/20"], 2),
         ("text,kind\na,u\nb,u\nc,v\nd,v\n", {"label": -1}, ["text", "kind"], 4),
+        ('"a" "b"\n"1" "x y" 5\n"2" "z" 6\n', {"delimiter": " "}, ["Unnamed: 0", "a", "b"], 2),
+        ("Report,\nk,v\n1,\n2,3\n", {}, ["k", "v"], 2),
+        ("a,b\nx,\ny,\nSource: a survey\n", {}, ["a", "b"], 2),
         ("1,x,,\n2,y,,\n", {}, ["0", "1"], 2),
         ("Sales of 2020,,\n1,2,3\n4,5,6\n", {}, ["0", "1", "2"], 2),
         ("Sales of 2020\n1.5,2\n4.5,5\n", {}, ["0", "1"], 2),
@@ -258,6 +261,7 @@ def test_several_files_are_joined_by_column_name(write, tmp_path):
         ("a,b\ngood,1\nbad,0\nwell I really liked it, a lot,1\n", "line 4: expected 2 cells"),
         ("a,b\n" + "".join(f"{i}.5,x\n-,x\n" for i in range(30)), "line 3.*'-' is not a number"),
         ("a,b\n00.25,x\n14.50,x\n", "column 'a'.*may be codes.*kd.Numeric"),
+        ("a\tb\n798\tx\n4.798\tx\n", "line 3, column 'a'.*decimal="),
         ('a,b\n52.520,"1,5"\n', "line 2, column 'a'.*decimal="),
         ("a,b\nx,1\ny,2\nTotal EU,3.1\n", "line 4.*total_row="),
         (b"PK\x03\x04\x14", "Excel"),
@@ -299,7 +303,7 @@ def test_an_index_or_a_counter_is_no_input(write, name):
 
 
 def test_a_total_is_also_known_by_its_sum(write):
-    path = write("a,b,c\n" + "".join(f"x,{i},{i / 4}\n" for i in range(1, 9)) + "All,36,9\n,,\n")
+    path = write("a,b,c\n" + "".join(f"x,{i},{i / 4}\n" for i in range(1, 9)) + "Europe,36,9\n,,\n")
     with pytest.raises(
         kd.DataError, match=r"line 10: the last row holds the sum of 'b'.*total_row"
     ):

@@ -70,9 +70,10 @@ class Evidence:
     Attributes:
         counts: Of the cells that are `"blank"`, that are `"values"` and not gaps, that are
             `"zoned"`, and that each kind and each reading can read.
-        flags: `"codes"`, `"varied"` (of numbers), `"clock"` and `"short years"`; `"floats"` and
-            `"fractions"`, each with the decimal mark that gives them; a kind whose first two
-            readings disagree; and the letter case, such as `"AA"`, of values of two letters.
+        flags: `"codes"`, `"varied"` and `"unmarked"` (no point or comma) for numbers; `"clock"` and
+            `"short years"` for dates; `"floats"` and `"fractions"`, each with the decimal mark that
+            gives them; a kind whose first two readings disagree; and the letter case, such as
+            `"AA"`, of values of two letters.
         markers: The spellings of a gap that occur, but for an empty cell.
         words: How often each spelling of a boolean occurs.
         others: A few of the distinct values that are no numbers.
@@ -234,14 +235,16 @@ def _as_plain_numbers(cells: pa.Array, sample: list[str], spelling: Spelling) ->
     )
     if numbers.type == pa.int64():
         evidence.counts[other] = values
+        evidence.flags |= {"unmarked"} if values else set()
         return Piece(numbers, READINGS["number"], evidence)
     sample_fits_both = all(re.match(NUMBER[other], cell) for cell in sample)
     if sample_fits_both and pc.all(pc.match_substring_regex(text, NUMBER[other])).as_py():
         # Only a mark before three digits fits both, and there the two disagree.
         evidence.counts[other] = values
-        evidence.flags |= {"number"} if (text_bytes(text)[0] == ord(mark)).any() else set()
-        if mark == "," or "number" not in evidence.flags:
+        marked = pc.match_substring(text, mark).true_count
+        if mark == "," or not marked:
             return None  # The point is the likelier mark.
+        evidence.flags |= {"number", "unmarked"} if marked < values else {"number"}
     _note_floats(numbers, mark, evidence)
     return Piece(numbers, (mark,), evidence)
 
@@ -273,6 +276,8 @@ def _read(
         evidence.others = set(others.drop_null()[:MAX_OTHERS].to_pylist())
         evidence.flags |= {"varied"} if len(values) - len(others) >= _MIN_VARIED else set()
         evidence.flags |= {"codes"} if amounts.are_codes else set()
+        if pc.equal(*amounts.numbers.values()).true_count:
+            evidence.flags.add("unmarked")
         for mark, numbers in amounts.numbers.items():
             _note_floats(numbers, mark, evidence)
         return amounts.numbers

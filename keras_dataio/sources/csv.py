@@ -144,7 +144,11 @@ class CsvSource(Source):
             return pc.if_else(column, *pa.array(verdict.answers[::-1], TEXT))
         if verdict.kind == "number" and (missing := self._spelling(name).missing):
             # A gap that is a number, such as -999, is one however it is spelled.
-            gaps = [float(gap) for gap in missing if re.fullmatch(r"[+-]?\d+(\.\d*)?", gap)]
+            gaps = [
+                float(gap)
+                for gap in missing
+                if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?", gap)
+            ]
             return pc.if_else(np.isin(column.to_numpy(zero_copy_only=False), gaps), None, column)
         return without(column, verdict.gaps) if verdict.gaps else column
 

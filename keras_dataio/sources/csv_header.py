@@ -37,7 +37,7 @@ def find_header(rows: list[Record], known: Known) -> Header:
     unlike_data = sum(not is_gap(name) for name, _, _ in typed) - len(like_data)
     stands_out = any(_stands_out(name, cells) for name, cells in like_data)
     # One word may be a stray in a row of data, but not beside numbers that are names.
-    if unlike_data and (unlike_data >= len(like_data) or stands_out or _is_series(like_data)):
+    if unlike_data and (unlike_data > len(like_data) or stands_out or _is_series(like_data)):
         return Header.SURE
     if _is_index(*columns[0]) or (stands_out and _is_series(like_data)):
         return Header.SURE

@@ -64,7 +64,7 @@ def find_layout(
     for row in [*titles, *rows[:has_header]]:
         if (is_misquoted if row is rows[0] else swallows_lines)(head[row.start : row.end], dialect):
             line = count_lines(head[: row.start]) + 1
-            raise DataError(f"{where}, line {line}: {MISQUOTED}, or `title_rows=`.")
+            raise DataError(f"{where}, line {line}: {MISQUOTED}, `title_rows=` or `delimiter=`.")
     if not has_header:
         return Layout(dialect, None, titles[-1].end if titles else start, _body(rows, width))
     last = int(len(rows) > 1 and _is_rule(rows[1]))
@@ -145,13 +145,14 @@ def _count_titles(rows: list[Record], width: int, header: bool | None, known: Kn
     def is_sparse(number: int) -> bool:
         row = rows[number]
         if width == len(row.cells) == 2:  # `name,` may be a header, or a row with a gap.
-            is_only = " " in row.cells[0] and sum(not cells[1] for cells in body.rows) == 1
-            return row.filled == 1 < used and (is_set_apart(number) or is_only)
+            is_phrase = " " in row.cells[0] and number == 0
+            return row.filled == 1 < used and (is_set_apart(number) or is_phrase)
         return row.filled <= max(used // 2, 1) and row.filled < used
 
     def is_odd(number: int) -> bool:
         cells = rows[number].cells
-        return is_sparse(number) or len(cells) != width or cells[0].startswith("# ")
+        is_alone = not any(cells[1:]) or cells[0].startswith("# ")
+        return is_sparse(number) or len(cells) != width or is_alone
 
     def is_note(number: int) -> bool:
         is_plain = is_sparse(number) or header is False

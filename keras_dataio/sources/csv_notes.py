@@ -19,7 +19,7 @@ _MARKED = re.compile(
 )
 _TOTAL = re.compile(
     r"(?i)(grand |sub)?totals?\b.*"
-    r"|(sum|average|mean|median|sd|std|summe|(ins)?gesamt|totaal|totale|итого|合计|合計):?"
+    r"|(all|overall|sum|average|mean|median|sd|std|summe|(ins)?gesamt|totaal|totale|итого|合计|合計):?"
 )
 _MAX_NOTES = 30
 
@@ -65,11 +65,11 @@ class Body:
             return False
         others = [cells for cells in self.rows if cells != row.cells]
         data = [cells for cells in others if any(cells[place + 1 :]) and cells[place][-1:] != ":"]
-        # Notes start where the rows do, and not among rows of one cell.
-        if 3 * len(data) < max(len(others), 1) or any(any(cells[:place]) for cells in data):
+        set_apart &= not self.spaced
+        blends_in = fills_row and not set_apart and 3 * len(data) < max(len(others), 1)
+        if blends_in or any(any(cells[:place]) for cells in data):  # Notes start where rows do.
             return False
         above = [cells[place] for cells in data if not is_gap(cells[place])]
-        set_apart &= not self.spaced
         is_word = kind_of(text) == "text" and not is_gap(text)
         among_values = is_word and usual_kind(above) != "text"
         if is_marked and not any(map(_MARKED.match, above)):

@@ -232,7 +232,8 @@ class Judge:
         trained = self._known.get("decimal") if self._known.get("delimiter") == delimiter else None
         if delimiter == "," and "floats," not in own.flags and self._shown[kind][part] == {","}:
             return _narrow(best, [self._decimal])  # A quoted `1,5` may be a list.
-        usual = delimiter == "," or (delimiter != ";" and "floats," not in own.flags)
+        # Three decimals in some cells and none in the others look more like thousands.
+        usual = delimiter == "," or (delimiter != ";" and not {"floats,", "unmarked"} & own.flags)
         clues = [self._shown[kind][part], set().union(*alike)]
         return _narrow(best, [self._decimal, *map(_only, clues), trained, "." if usual else None])
 
