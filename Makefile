@@ -5,8 +5,11 @@ BACKEND ?= jax
 # The torch that the tests run on. The package itself takes any recent one.
 TORCH ?= torch==2.13.0
 JOBS ?= 2
-# Or benchmarks.tables, or benchmarks.large_table.
+# docs/performance.md names the others.
 BENCH ?= benchmarks
+
+# KerasCV itself lies beside Keras 3.10, since it does not import on the latest Keras.
+CV_NEEDS := dm-tree regex tensorflow-datasets
 
 RUNS := test-tensorflow test-torch test-jax-alone test-keras-3.10
 .PHONY: demo test $(RUNS) lint bench clean
@@ -38,7 +41,7 @@ bench: .venv-all/ready
 clean:
 	rm -rf .venv-*
 
-.venv-all/ready: INSTALL = '$(TORCH)' --editable '.[tensorflow,jax,torch,test]'
+.venv-all/ready: INSTALL = '$(TORCH)' --editable '.[tensorflow,jax,torch,test]' $(CV_NEEDS)
 .venv-jax/ready: INSTALL = --editable '.[jax,test,lint]'
 .venv-demo-%/ready: INSTALL = $(if $(filter torch,$(BACKEND)),'$(TORCH)') --editable '.[$(BACKEND),demo]'
 
@@ -48,4 +51,4 @@ clean:
 	touch $@
 
 .venv-all/keras-3.10: .venv-all/ready
-	$(<D)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $@ 'keras==3.10.*'
+	$(<D)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $@ 'keras==3.10.*' keras-cv

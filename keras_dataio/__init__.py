@@ -5,7 +5,7 @@ from keras_dataio import backend  # noqa: F401  # First, to explain a missing ba
 # isort: split
 from keras_dataio import layers
 from keras_dataio.adapter import DataAdapter
-from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.augmented import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
 from keras_dataio.constructors import (
     from_aligned_text,

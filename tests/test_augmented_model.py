@@ -1,7 +1,9 @@
+from importlib.util import find_spec
+
 import keras
 import numpy as np
 import pytest
-from helpers import JIT, compiled, whole
+from helpers import BACKEND, JIT, compiled, whole
 from keras import ops
 
 import keras_dataio as kd
@@ -128,6 +130,8 @@ def test_a_label_out_of_range_never_becomes_a_row_of_zeros():
         model.fit(dataset(), validation_data=dataset(LABELS - 1), verbose=0)
     with pytest.raises(kd.DataError, match="the label 3"):
         model.fit(IMAGES, LABELS + 1, verbose=0)
+    with pytest.raises(kd.DataError, match="`validation_data` holds the label -1 in row 0"):
+        model.fit(IMAGES, LABELS, validation_data=(IMAGES, ops.array(LABELS - 1)), verbose=0)
     assert np.isnan(model.test_on_batch(*whole(dataset(LABELS + 1))))
 
 
@@ -146,15 +150,98 @@ def test_what_cannot_work_is_refused():
 
 
 def test_what_would_spoil_labels_or_pixels_is_refused():
-    for container in (keras.Sequential, keras.layers.Pipeline):
-        with pytest.raises(ValueError, match="would get no labels"):
-            kd.AugmentedModel(network(), [container([keras.layers.MixUp()])])
+    with pytest.raises(ValueError, match="would get no labels"):
+        kd.AugmentedModel(network(), [keras.layers.TimeDistributed(kd.layers.MixUp())])
+    with pytest.raises(ValueError, match="gets no gradients"):
+        compiled(kd.AugmentedModel(network(), [keras.layers.Dense(3)])).fit(IMAGES, LABELS)
     with pytest.raises(ValueError, match="value_range"):
         kd.AugmentedModel(network(), [keras.layers.Rescaling(1 / 255), kd.layers.RandAugment()])
-    per_pixel = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Conv2D(3, 1)])
-    model = compiled(kd.AugmentedModel(per_pixel, [kd.layers.RandomFlip()]), CROSSENTROPY)
-    with pytest.raises(ValueError, match="would not move with their image"):
-        model.fit(dataset(IMAGES.argmax(-1)), verbose=0)
+    floats = (IMAGES / 255).astype("float32")
+    model = compiled(kd.AugmentedModel(network(), [kd.layers.ColorJitter()]), CROSSENTROPY)
+    for data in ((floats, LABELS), [kd.from_dict({"image": floats, "y": LABELS}, label="y")]):
+        with pytest.raises(kd.DataError, match="between 0 and 1"):
+            model.fit(*data, verbose=0)
+    model.compile("sgd", CROSSENTROPY, metrics=["sparse_categorical_accuracy"])
+    with pytest.raises(ValueError, match="SparseCategoricalAccuracy takes class ids"):
+        model.fit(dataset(), verbose=0)
+
+
+def test_calling_it_in_training_mode_applies_the_layers_too():
+    model = kd.AugmentedModel(oracle(), [kd.layers.Normalize(0, 0.5)])
+    for training in (True, False):
+        found = ops.convert_to_numpy(model(IMAGES, training=training))
+        np.testing.assert_allclose(found, np.eye(3)[LABELS] * 2 / 255, atol=1e-6)
+    with pytest.raises(ValueError, match="no labels"):
+        kd.AugmentedModel(oracle(), [kd.layers.MixUp()])(IMAGES, training=True)
+
+
+def test_metrics_that_count_get_hard_labels():
+    layers = [kd.layers.OneHot(3, label_smoothing=0.1), kd.layers.MixUp(2.0, seed=0)]
+    metrics = ["accuracy", keras.metrics.Recall(), keras.metrics.F1Score("micro")]
+    model = compiled(kd.AugmentedModel(oracle(), layers), CROSSENTROPY, metrics=metrics)
+    history = model.fit(dataset(), verbose=0).history
+    assert [history[name][0] for name in history if name != "loss"] == pytest.approx([1, 1, 1])
+
+
+def test_several_yes_or_no_labels_are_smoothed_towards_a_half():
+    model = kd.AugmentedModel(network(), label_smoothing=0.2)
+    _, y, _ = compiled(model, "binary_crossentropy").augment(IMAGES[:1], np.int32([[1, 1, 0]]))
+    np.testing.assert_allclose(ops.convert_to_numpy(y), [[0.9, 0.9, 0.1]], 1e-6)
+
+
+def test_a_reloaded_model_continues_its_random_stream(tmp_path):
+    mixing = kd.layers.RandomChoice([kd.layers.MixUp(2.0), kd.layers.CutMix()])
+    model = kd.AugmentedModel(network(), [kd.layers.RandomApply(kd.layers.ColorJitter()), mixing])
+
+    def losses(model):
+        return model.fit(IMAGES, LABELS, 12, epochs=2, shuffle=False, verbose=0).history["loss"]
+
+    before = losses(compiled(model, CROSSENTROPY, "adam"))
+    model.save(tmp_path / "model.keras")
+    after = losses(model)
+    assert len({*before, *after}) == 4
+    assert losses(keras.saving.load_model(tmp_path / "model.keras")) == pytest.approx(after)
+
+
+def test_under_mixed_precision_labels_stay_exact():
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    try:
+        layers = [kd.layers.RandomAffine(), kd.layers.MixUp(2.0), kd.layers.Normalize()]
+        model = kd.AugmentedModel(network(), layers, label_smoothing=0.1)
+        compiled(model, CROSSENTROPY, keras.optimizers.SGD(0.1))
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert np.isfinite(model.fit(dataset(), verbose=0).history["loss"][0])
+    x, y, _ = model.augment(IMAGES, LABELS)
+    assert keras.backend.standardize_dtype(x.dtype) == "bfloat16"
+    np.testing.assert_allclose(ops.convert_to_numpy(y).sum(1), 1, 1e-6)
+
+
+@pytest.mark.skipif(BACKEND == "jax" and not find_spec("tensorflow"), reason="it needs TensorFlow")
+def test_an_export_takes_raw_images_and_has_no_randomness(tmp_path):
+    layers = [
+        kd.layers.RandomFlip(),
+        kd.layers.RandomCrop(4),
+        kd.layers.MixUp(),
+        kd.layers.Normalize(),
+    ]
+    model = compiled(kd.AugmentedModel(oracle(4), layers))
+    model.fit(dataset(), verbose=0)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    images = np.random.default_rng(0).uniform(0, 255, (1, 6, 6, 3)).astype("float32")
+    if BACKEND == "torch":
+        import torch
+
+        loaded.export(tmp_path / "model.pt2", format="torch")
+        found = torch.export.load(tmp_path / "model.pt2").module()(torch.tensor(images)).detach()
+    else:
+        import tensorflow as tf
+
+        loaded.export(str(tmp_path / "exported"), verbose=False)
+        exported = tf.saved_model.load(str(tmp_path / "exported"))
+        found = exported.serve(images)
+    np.testing.assert_allclose(found, model.predict(images, verbose=0), atol=1e-6)
 
 
 def test_a_new_wrapper_takes_saved_weights_and_backups(tmp_path):

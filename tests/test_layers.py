@@ -1,140 +1,200 @@
-from collections import Counter
+"""What holds for every image layer."""
+
+import json
+import zlib
 
 import keras
 import numpy as np
 import pytest
-import scipy.stats
-from helpers import JIT
+from augmenting import assert_uniform, augment, steps, within_a_level
+from helpers import BACKEND, compiled
 
-import keras_dataio as kd
+from keras_dataio import layers
 
 RNG = np.random.default_rng(0)
-IMAGE = RNG.permutation(60).reshape(4, 5, 3).astype("uint8")
+IMAGES = RNG.integers(0, 256, (7, 10, 12, 3), "uint8")
+# Each takes the options that all image layers share.
+RANDOM = {
+    "flip": layers.RandomFlip,
+    "crop": lambda **shared: layers.RandomCrop(8, 9, padding=0, **shared),
+    "resized crop": lambda **shared: layers.RandomResizedCrop(6, 7, **shared),
+    "affine": lambda **shared: layers.RandomAffine(fill_mode="reflect", **shared),
+    "jitter": lambda **shared: layers.ColorJitter(0.3, 0.3, 0.3, 0.1, **shared),
+    "erasing": lambda **shared: layers.RandomErasing(fill_value="noise", **shared),
+    "blur": layers.GaussianBlur,
+    "rand augment": lambda **shared: layers.RandAugment(1, (2, 9), **shared),
+    "trivial augment": layers.TrivialAugment,
+    "auto augment": lambda **shared: layers.AutoAugment(
+        [[("Rotate", 0.5, 9), ("Color", 0.5, 1)]], **shared
+    ),
+    "mix up": lambda **shared: layers.MixUp(2, **shared),
+    "cut mix": layers.CutMix,
+    "apply": lambda seed, **shared: layers.RandomApply(
+        layers.GaussianBlur(seed=seed, **shared), seed=seed
+    ),
+    "choice": lambda seed, **shared: layers.RandomChoice(
+        [layers.RandomFlip(seed=seed, **shared), [layers.GaussianBlur(seed=seed, **shared)]],
+        [1, 2],
+        seed=seed,
+    ),
+}
+ALL = RANDOM | {
+    "centre crop": lambda **shared: layers.CenterCrop(5, 6, **shared),
+    "normalize": layers.Normalize,
+}
 
 
-def apply(layer, inputs, training=True):
-    return keras.tree.map_structure(keras.ops.convert_to_numpy, layer(inputs, training=training))
+def sample(images):
+    return {"images": images, "labels": np.eye(7, dtype="float32")[: len(images)]}
 
 
-def outcomes(batch, candidates):
-    known = {candidate.tobytes(): position for position, candidate in enumerate(candidates)}
-    counts = Counter(known[image.tobytes()] for image in batch)
-    return [counts[position] for position in range(len(candidates))]
+def eager(layer, images, training=True):
+    return keras.ops.convert_to_numpy(layer(sample(images), training=training)["images"])
 
 
-@pytest.mark.parametrize(
-    ("layer", "candidates"),
-    [
-        (lambda: kd.layers.RandomFlip(), [IMAGE, IMAGE[:, ::-1]]),
-        (lambda: kd.layers.RandomFlip("vertical"), [IMAGE, IMAGE[::-1]]),
-        (
-            lambda: kd.layers.RandomFlip("horizontal_and_vertical"),
-            [IMAGE, IMAGE[::-1], IMAGE[:, ::-1], IMAGE[::-1, ::-1]],
-        ),
-        (
-            lambda: kd.layers.RandomCrop(3, 3),
-            [IMAGE[i : i + 3, j : j + 3] for i in range(2) for j in range(3)],
-        ),
-        (
-            lambda: kd.layers.RandomCrop(4, 5, padding=1),
-            [
-                np.pad(IMAGE, [(1, 1), (1, 1), (0, 0)])[i : i + 4, j : j + 5]
-                for i in range(3)
-                for j in range(3)
-            ],
-        ),
-    ],
-)
-def test_each_image_draws_its_own_outcome_and_its_mask_follows(layer, candidates):
-    images = np.repeat(IMAGE[None], 2000, 0)
-    sample = {
-        "images": images,
-        "segmentation_masks": images[..., 0].astype("int32"),
-        "labels": np.arange(2000),
-    }
-    result = apply(layer(), sample)
-    assert result["images"].dtype == "uint8"
-    assert scipy.stats.chisquare(outcomes(result["images"], candidates)).pvalue > 1e-4
-    assert np.array_equal(result["segmentation_masks"], result["images"][..., 0])
-    assert np.array_equal(result["labels"], np.arange(2000))
-    assert sample["images"] is images
-    assert (images == IMAGE).all()
+@pytest.mark.parametrize("name", ALL)
+def test_every_form_of_a_batch_gives_the_same_pictures(name):
+    given = sample(IMAGES.copy())
+    first, second = (own["images"] for own in steps(ALL[name](seed=1), given, 2))
+    assert np.array_equal(given["images"], IMAGES)
+    assert first.dtype == ("float32" if name in ("mix up", "normalize") else "uint8")
+    assert np.array_equal(first, second) == (name not in RANDOM)
+
+    original = ALL[name](seed=1, value_range=(-1, 1), data_format="channels_first")
+    config = json.loads(json.dumps(keras.saving.serialize_keras_object(original)))
+    layer = keras.saving.deserialize_keras_object(config)
+    floats = (IMAGES / 127.5 - 1).astype("float32").transpose(0, 3, 1, 2)
+    found = augment(layer, sample(floats))["images"].transpose(0, 2, 3, 1)
+    assert found.dtype == "float32"
+    if name == "normalize":
+        np.testing.assert_allclose(found, first, atol=1e-5)
+    else:
+        assert within_a_level((found + 1) * 127.5, first) > 0.999
 
 
-def test_outside_training_only_the_centre_crop_acts():
-    images = IMAGE[None]
-    assert np.array_equal(apply(kd.layers.RandomFlip(), images, False), images)
-    assert np.array_equal(apply(kd.layers.MixUp(), images, False), images)
-    assert np.array_equal(apply(kd.layers.RandomCrop(2, 3), images, False), images[:, 1:3, 1:4])
+@pytest.mark.parametrize("name", ALL)
+def test_one_grey_image_in_half_precision(name):
+    found = augment(ALL[name](seed=0), sample(IMAGES[:1, :, :, :1].astype("float16")))["images"]
+    assert (found.shape[0], found.shape[3]) == (1, 1)
+    assert np.isfinite(found).all()
+    assert found.std() > 0
 
 
-@pytest.mark.parametrize(
-    "make", [kd.layers.RandomFlip, lambda **more: kd.layers.RandomCrop(2, **more)]
-)
-def test_seed_config_and_data_format(make):
-    images = RNG.random((32, 4, 5, 3), "float32")
-    layer = make(seed=3)
-    first, second = apply(layer, images), apply(layer, images)
-    assert not np.array_equal(first, second)
-    clone = type(layer).from_config({**layer.get_config(), "data_format": "channels_first"})
-    assert np.array_equal(apply(clone, images.transpose(0, 3, 1, 2)), first.transpose(0, 3, 1, 2))
+@pytest.mark.parametrize("name", RANDOM)
+def test_nothing_is_random_outside_training(name):
+    first, second = (eager(RANDOM[name](seed=seed), IMAGES, training=False) for seed in (0, 1))
+    assert np.array_equal(first, second)
+    assert "crop" in name or np.array_equal(first, IMAGES)
 
 
-@pytest.mark.parametrize("alpha", [0.2, 1.0, 4.0])
-def test_mix_up_blends_pixels_labels_and_weights_by_one_beta_share(alpha):
-    images = RNG.integers(0, 256, (1500, 2, 2, 3), "uint8")
-    weights = RNG.random(1500, "float32")
-    sample = {"images": images, "labels": np.eye(1500, dtype="float32"), "sample_weights": weights}
-    result = apply(kd.layers.MixUp(alpha), sample)
-    shares = result["labels"]
-    np.testing.assert_allclose(shares.sum(1), 1, 1e-5)
-    np.testing.assert_allclose(result["images"], np.tensordot(shares, images, 1), atol=1e-3)
-    np.testing.assert_allclose(result["sample_weights"], shares @ weights, atol=1e-5)
-    edges = scipy.stats.beta(alpha, alpha).ppf(np.linspace(0, 1, 7))
-    assert scipy.stats.chisquare(np.histogram(np.diag(shares), edges)[0]).pvalue > 1e-4
+def test_all_layers_train_in_a_stock_model_and_go_on_after_a_reload(tmp_path):
+    own = [make(seed=0) for name, make in ALL.items() if "mix" not in name and "aug" not in name]
+    own.insert(0, layers.RandAugment(1))
+    head = [keras.layers.Flatten(), keras.layers.Dense(1)]
+    model = compiled(keras.Sequential([keras.Input((10, 12, 3)), *own, *head]))
+    assert len(model.weights) == 2
+
+    def losses(model):
+        history = model.fit(IMAGES, np.zeros(7), 7, epochs=2, shuffle=False, verbose=0).history
+        return history["loss"]
+
+    before = losses(model)
+    model.save(tmp_path / "model.keras")
+    after = losses(model)
+    assert len({*before, *after}) == 4
+    assert losses(keras.saving.load_model(tmp_path / "model.keras")) == pytest.approx(after)
 
 
-def test_mix_up_leaves_a_batch_of_one_alone():
-    result = apply(kd.layers.MixUp(), {"images": IMAGE[None], "labels": np.float32([[0, 1]])})
-    assert np.array_equal(result["images"][0], IMAGE)
-    assert result["labels"].tolist() == [[0, 1]]
+def test_weights_saved_without_the_layers_load_into_a_model_with_them(tmp_path):
+    plain, augmented = (
+        keras.Sequential([keras.Input((10, 12, 3)), *first, keras.layers.Dense(1)])
+        for first in ([], [layers.RandomFlip()])
+    )
+    plain.save_weights(tmp_path / "plain.weights.h5")
+    augmented.load_weights(tmp_path / "plain.weights.h5")
+    np.testing.assert_equal(augmented.get_weights(), plain.get_weights())
+
+
+def draws(seed, count):
+    """[step, image] uniform numbers, read off the brightness."""
+    layer = layers.ColorJitter(brightness=(0, 1), seed=seed, value_range=(0, 1))
+    return np.stack(steps(layer, np.ones((400, 1, 1, 1), "float32"), count))[:, :, 0, 0, 0]
+
+
+def test_draws_are_uniform_and_unrelated_across_images_steps_and_seeds():
+    first, other = draws(0, 50), draws(1, 50)
+    assert_uniform(first.ravel(), 0, 1)
+    pairs = [(first[1:], first[:-1]), (first[:, 1:], first[:, :-1])]
+    for left, right in [*pairs, (first, other), (first[1:], other[:-1])]:
+        assert abs(np.corrcoef(left.ravel(), right.ravel())[0, 1]) < 0.03
+        assert_uniform((left - right).ravel() % 1, 0, 1)
+
+
+def test_the_stream_is_the_stated_hash_on_every_backend():
+    """A saved model must go on with the same numbers."""
+
+    def scramble(x):
+        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+            x = (x % 2**32 ^ x % 2**32 >> shift) * factor
+        return x
+
+    seed = zlib.crc32(b"ColorJitter 5") >> 1
+    for step, found in enumerate(draws(5, 2)):
+        bits = [scramble(scramble(4 * i * 0x61C88647 + seed) + step * 0x2545F491) for i in range(9)]
+        assert found[:9].tolist() == [own % 2**24 / 2**24 for own in bits]
+
+
+def test_layers_given_one_seed_do_not_draw_alike():
+    images = np.tile(np.uint8([[[1], [2]], [[3], [4]]]), (400, 1, 1, 1))
+    own = [layers.RandomFlip(seed=0), layers.RandomFlip("vertical", seed=0)]
+    corners = augment(layers.Pipeline([*own, layers.RandomCrop(1, seed=0)]), images)
+    assert set(corners.ravel()) == {1, 2, 3, 4}
+
+
+@pytest.mark.skipif(BACKEND == "jax", reason="JAX knows every size when it traces")
+def test_the_size_of_images_may_be_unknown_at_trace_time():
+    own = [layers.RandAugment(1), layers.GaussianBlur(), layers.RandomErasing()]
+    own += [layers.RandomAffine(), layers.RandomCrop(9), layers.RandomResizedCrop(6)]
+    network = keras.Sequential([keras.Input((None, None, 3)), *own, keras.layers.Conv2D(1, 6)])
+    batches = [(IMAGES[:, cut:, cut:], np.zeros((7, 1, 1, 1))) for cut in (0, 1, 0)]
+    history = compiled(network).fit((own for own in batches), steps_per_epoch=3, verbose=0).history
+    assert np.isfinite(history["loss"][0])
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: apply(kd.layers.MixUp(), IMAGE[None]), "no labels"),
+        (lambda: eager(layers.RandomCrop(11), IMAGES), "Cannot crop 11x11"),
+        (lambda: eager(layers.CenterCrop(11), IMAGES, False), "Cannot crop 11x11"),
+        (lambda: eager(layers.RandomFlip(), IMAGES[..., 0]), "4 axes"),
+        (lambda: eager(layers.RandAugment(), IMAGES[..., :2]), "1 or 3 channels"),
+        (lambda: eager(layers.Normalize(), IMAGES[..., :2]), "2 channels"),
+        (lambda: layers.RandomFlip()({"image": IMAGES}), "'images'"),
         (
-            lambda: apply(kd.layers.MixUp(), {"images": IMAGE[None], "labels": np.int32([1])}),
-            "one-hot",
+            lambda: layers.RandomFlip()({"images": IMAGES, "segmentation_masks": IMAGES[:, 1:]}),
+            "Masks",
         ),
-        (lambda: apply(kd.layers.RandomCrop(5), IMAGE[None]), "Cannot crop 5x5"),
-        (lambda: apply(kd.layers.RandomFlip(), IMAGE), "4 axes"),
-        (
-            lambda: apply(kd.layers.RandomFlip(), {"images": IMAGE[None], "bounding_boxes": IMAGE}),
-            "move",
-        ),
-        (lambda: kd.layers.RandomFlip("sideways"), "mode"),
+        (lambda: eager(layers.RandomApply(layers.RandomCrop(4)), IMAGES), "one shape"),
+        (lambda: layers.RandomFlip("sideways"), "mode"),
+        (lambda: layers.RandomFlip(data_format="NHWC"), "data_format"),
+        (lambda: layers.RandomFlip(bounding_box_format="ltrb"), "bounding_box_format"),
+        (lambda: layers.RandomCrop(2.5), "height"),
+        (lambda: layers.RandAugment(-1), "num_ops"),
+        (lambda: layers.RandAugment(magnitude=11), "magnitude"),
+        (lambda: layers.RandAugment(value_range=(1, 0)), "value_range"),
+        (lambda: layers.RandAugment(operations=["rotate"]), "Rotate"),
+        (lambda: layers.AutoAugment("v1"), "policy"),
+        (lambda: layers.AutoAugment([("Rotate", 0.5, 9)]), "list of lists"),
+        (lambda: layers.AutoAugment([[("Rotate", 9, 0.5)]]), "probability"),
+        (lambda: layers.RandomAffine(zoom=(0, 1)), "zoom"),
+        (lambda: layers.ColorJitter(hue=0.6), "hue"),
+        (lambda: layers.GaussianBlur(kernel_size=4), "odd"),
+        (lambda: layers.Normalize((123.7, 116.3, 103.5)), "Divide"),
+        (lambda: layers.MixUp(0), "alpha"),
+        (lambda: layers.RandomChoice([layers.RandomFlip()], [1, 2]), "probability for each"),
+        (lambda: layers.Pipeline([layers.Normalize(), layers.ColorJitter()]), "value_range"),
     ],
 )
 def test_misuse_raises(call, message):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-def test_the_layers_work_inside_a_stock_model():
-    images = RNG.random((10, 4, 5, 3), "float32")
-    layers = [
-        kd.layers.RandomFlip(),
-        kd.layers.RandomCrop(2, 3),
-        keras.layers.Conv2D(
-            3, 1, kernel_initializer=keras.initializers.Constant(np.eye(3)[None, None])
-        ),
-    ]
-    model = keras.Sequential([keras.Input((4, 5, 3)), *layers])
-    model.compile(keras.optimizers.SGD(0.0), "mse", jit_compile=JIT)
-    centres = images[:, 1:3, 1:4]
-    history = model.fit(images, centres, 4, validation_data=(images, centres), verbose=0).history
-    assert model.jit_compile == JIT
-    assert history["loss"][0] > 0.05
-    assert history["val_loss"][0] < 1e-10

@@ -46,11 +46,34 @@ def test_augmented_training_gives_what_it_gives_eagerly():
         network = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(3)])
         network.build((None, 4, 4, 3))
         layers = [kd.layers.RandomFlip(), kd.layers.RandomCrop(4), kd.layers.MixUp()]
-        model = kd.AugmentedModel(network, layers)
+        model = kd.AugmentedModel(network, layers, label_smoothing=0.1)
         model.compile(keras.optimizers.SGD(0.0), "mse", jit_compile=jit_compile)
         history = model.fit(data, validation_data=data, epochs=2, verbose=0).history
-        return history["loss"], history["val_loss"]
+        return history["loss"] + history["val_loss"]
 
-    (_, expected), (trained, found) = losses(False), losses(True)
-    np.testing.assert_allclose(found, expected, 1e-5)
-    assert trained[0] != trained[1] != found[1]
+    expected = losses(False)
+    np.testing.assert_allclose(losses(True), expected, 1e-5)
+    assert len(set(expected)) == 3
+
+
+def test_all_augmentation_is_one_graph():
+    """A copy to the host would break it."""
+    import torch
+
+    def make():
+        keras.utils.set_random_seed(0)
+        own = kd.layers
+        layers = [own.RandomFlip(), own.RandomCrop(8, padding=1), own.RandomAffine()]
+        layers += [own.RandomResizedCrop(8), own.CenterCrop(6), own.RandAugment(1)]
+        layers += [own.ColorJitter(hue=0.1), own.RandomApply(own.GaussianBlur(0.3))]
+        layers += [own.RandomErasing(), own.RandomChoice([own.MixUp(), own.CutMix()])]
+        network = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Conv2D(3, 1)])
+        model = kd.AugmentedModel(network, [*layers, own.Normalize()], label_smoothing=0.1)
+        model.compile("sgd", "categorical_crossentropy")
+        model.augment(images, masks)
+        return model
+
+    images = torch.randint(0, 256, (4, 8, 8, 3), dtype=torch.uint8)
+    masks = images[..., 0].int() % 3
+    found = torch.compile(make().augment, fullgraph=True)(images, masks)
+    torch.testing.assert_close(found, make().augment(images, masks))

@@ -10,7 +10,7 @@ import keras
 
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.adapter.batcher import Batcher
-from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.augmented import AugmentedModel
 from keras_dataio.errors import DataError, listed
 from keras_dataio.fields import Codebook
 

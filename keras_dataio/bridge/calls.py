@@ -40,6 +40,7 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
         shuffle = bool(arguments["shuffle"])
         order = train.make_order(batcher, batch_size, shuffle=shuffle, training=True)
         checks.match_labels(model, batcher)
+        checks.check_pixels(model, batcher, order)
         batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order.num_rows)
         steps = arguments["steps_per_epoch"]
         if steps is not None:

@@ -9,11 +9,13 @@ from keras_dataio import losses
 from keras_dataio.adapter.batcher import Batcher
 from keras_dataio.adapter.scan import located
 from keras_dataio.arrays import Ragged, first_row
-from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.augmented import AugmentedModel
+from keras_dataio.augmented.heads import Head
 from keras_dataio.bridge.tracing import symbolic_outputs
 from keras_dataio.errors import BadValue, DataError, listed
 from keras_dataio.fields.base import Encoded
 from keras_dataio.fields.codebook import batch_key
+from keras_dataio.order import Order
 
 
 def has_own_step(model: keras.Model) -> bool:
@@ -22,6 +24,14 @@ def has_own_step(model: keras.Model) -> bool:
         getattr(type(model), name) is not getattr(keras.Model, name)
         for name in ("train_step", "compute_loss")
     )
+
+
+def check_pixels(model: keras.Model, batcher: Batcher, order: Order) -> None:
+    """Float images may be in another range than augmentation layers assume."""
+    has_floats = any(own.dtype == "float32" and len(own.shape) == 3 for own in batcher.specs)
+    if isinstance(model, AugmentedModel) and has_floats:
+        for batch in list(batcher.batches(order, 0, 1)):
+            model.check_pixels(keras.utils.unpack_x_y_sample_weight(batch)[0])
 
 
 def match_labels(model: keras.Model, batcher: Batcher) -> None:
@@ -78,9 +88,10 @@ def _top_label(
     one_a_row = len(spec.shape) < len(shape) - 1 or spec.shape[-1:] == (1,)
     if kind == "sparse":
         return units - 1
-    are_ids = one_a_row and spec.dtype == "int32"
-    if are_ids and isinstance(model, AugmentedModel) and (classes := model.count_classes(units)):
-        return classes - 1
+    if isinstance(model, AugmentedModel):
+        head = Head.of(shape, loss, True, model.num_classes)
+        if head.units and head.takes_as_ids((None, *spec.shape)):
+            return head.units - 1
     if kind == "categorical" and one_a_row:
         raise DataError(
             f"The label {label!r} is one number a row, but the loss expects one-hot rows. Use "

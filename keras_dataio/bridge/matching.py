@@ -7,7 +7,8 @@ import keras
 from keras_dataio.adapter.batcher import Batcher
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.mapped import MappedBatcher
-from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.augmented import AugmentedModel
+from keras_dataio.augmented.nests import declared_inputs
 from keras_dataio.errors import DataError, listed
 from keras_dataio.fields import Spec
 from keras_dataio.layers.preprocessor import Preprocessor
@@ -17,7 +18,7 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
     """Batches with just the model's inputs. Some Keras versions misfeed an extra key in silence."""
     _keep_precision(model)
     network = model.model if isinstance(model, AugmentedModel) else model
-    declared = _declared_inputs(network)
+    declared = declared_inputs(network)
     mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
     if declared is None:
         return mapped or Batcher(encoder, with_targets=with_targets)
@@ -35,7 +36,7 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
             "keys, or choose the data's with `columns=` and `pack=`."
         )
     # Layers such as a crop change shapes on the way in.
-    if not (isinstance(model, AugmentedModel) and model.augmentations):
+    if not (isinstance(model, AugmentedModel) and any(own.layers for own in model.pipelines)):
         for key, tensor in tensors.items():
             _check_fit(key, available[key], tensor, encoder.source.name)
     widths = {
@@ -55,13 +56,6 @@ def _keep_precision(model: keras.Model) -> None:
     for layer in model._flatten_layers():
         if layer.autocast and any(isinstance(own, Preprocessor) for own in layer._flatten_layers()):
             layer.autocast = False
-
-
-def _declared_inputs(model: keras.Model) -> Any:
-    """The symbolic inputs of a functional or built Sequential model; others declare none."""
-    if isinstance(model, keras.Sequential):
-        return getattr(model, "inputs", None)
-    return model.input if isinstance(model, keras.Function) else None
 
 
 def _check_fit(key: str, spec: Spec, tensor: Any, where: str) -> None:

@@ -7,7 +7,7 @@ from keras.src import backend
 from keras.src.backend.common.masking import get_keras_mask
 
 from keras_dataio.adapter.batcher import Batcher
-from keras_dataio.augmented_model import AugmentedModel
+from keras_dataio.augmented import AugmentedModel
 
 
 def symbolic_outputs(model: keras.Model, batcher: Batcher) -> dict[str, Any]:

@@ -1,91 +1,143 @@
-"""Random cropping."""
+"""Cropping."""
 
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_dataio.layers.base import (
-    IMAGES,
-    AugmentationLayer,
-    Sample,
-    Tensor,
-    image_size,
-    spatial_keys,
-    take_pixels,
-    uniform_index,
-)
+from keras_dataio.errors import check_choice, check_count
+from keras_dataio.layers.arguments import Range, interval, output_size
+from keras_dataio.layers.base import register
+from keras_dataio.layers.functional import draws
+from keras_dataio.layers.functional.affine import Affine, entry, showing
+from keras_dataio.layers.functional.tensors import Size, Tensor, real
+from keras_dataio.layers.functional.warp import Warp
+from keras_dataio.layers.geometric import GeometricLayer
+from keras_dataio.layers.sample import Sample
 
 
-def crop(images: Tensor, top: Tensor, left: Tensor, height: int, width: int) -> Tensor:
-    """Cuts a window out of each image, at that image's own `top` and `left`."""
-    count, full_height, full_width = ops.shape(images)[:3]
-    first_row = ops.arange(count, dtype="int32") * full_height + top
-    rows = first_row[:, None] + ops.arange(height, dtype="int32")
-    columns = left[:, None] + ops.arange(width, dtype="int32")
-    indices = rows[:, :, None] * full_width + columns[:, None, :]
-    return take_pixels(images, indices, height, width)
-
-
-@keras.saving.register_keras_serializable("keras_dataio")
-class RandomCrop(AugmentationLayer):
-    """Crops each image, and its mask, at its own random place; at the centre outside training.
-
-    Keeps the dtype.
+@register
+class CenterCrop(GeometricLayer):
+    """Crops the centre, in training too. An odd pixel is cut from the bottom or the right.
 
     Args:
         height: Height of the result.
         width: Width of the result. Defaults to `height`.
-        padding: Rows and columns of zeros to add on every side first.
+    """
+
+    def __init__(self, height: int, width: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.height, self.width = output_size(height, width)
+
+    def draw_warp(self, sample: Sample, size: Size) -> Warp:
+        return self.fixed_warp(size)
+
+    def fixed_warp(self, size: Size) -> Warp:
+        return center_crop(size, (self.height, self.width))
+
+
+@register
+class RandomCrop(GeometricLayer):
+    """Crops each image at its own random place; at the centre outside training.
+
+    Args:
+        height: Height of the result.
+        width: Width of the result. Defaults to `height`.
+        padding: Rows and columns of `fill_value` to add on every side first.
     """
 
     def __init__(
         self, height: int, width: int | None = None, *, padding: int = 0, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.height = height
-        self.width = height if width is None else width
-        self.padding = padding
-        if min(self.height, self.width) < 1 or padding < 0:
-            raise ValueError(
-                "`height` and `width` must be positive and `padding` at least 0. "
-                f"Received: height={height}, width={width}, padding={padding}"
-            )
+        check_count("padding", padding, minimum=0)
+        self.height, self.width = output_size(height, width)
+        self.padding = int(padding)
 
-    def augment(self, sample: Sample) -> Sample:
-        draws = self.uniform(sample[IMAGES], 2)
+    def draw_warp(self, sample: Sample, size: Size) -> Warp:
+        crop, numbers = (self.height, self.width), self.uniform(sample, 2)
         top, left = (
-            uniform_index(draws[:, axis], slack + 1)
-            for axis, slack in enumerate(self._slack(sample[IMAGES]))
+            draws.below(numbers[:, axis], slack + 1) - self.padding
+            for axis, slack in enumerate(_slack(size, crop, self.padding))
         )
-        for key in spatial_keys(sample):
-            sample[key] = crop(self._pad(sample[key]), top, left, self.height, self.width)
-        return sample
+        fill_mode = "constant" if self.padding or not _is_known(size) else None
+        return Warp(Affine(c=entry(left), f=entry(top)), crop, fill_mode=fill_mode)
 
-    def infer(self, sample: Sample) -> Sample:
-        top, left = (slack // 2 for slack in self._slack(sample[IMAGES]))
-        for key in spatial_keys(sample):
-            padded = self._pad(sample[key])
-            sample[key] = padded[:, top : top + self.height, left : left + self.width]
-        return sample
+    def fixed_warp(self, size: Size) -> Warp:
+        return center_crop(size, (self.height, self.width), self.padding)
 
-    def _slack(self, images: Tensor) -> tuple[Any, Any]:
-        """How far the window can move down and right."""
-        height, width = image_size(images)
-        slack = (height + 2 * self.padding - self.height, width + 2 * self.padding - self.width)
-        if any(isinstance(room, int) and room < 0 for room in slack):
-            raise ValueError(
-                f"Cannot crop {self.height}x{self.width} out of {height}x{width} images with "
-                f"padding={self.padding}. Ask for a smaller crop or more padding."
-            )
-        return slack
 
-    def _pad(self, images: Tensor) -> Tensor:
-        if not self.padding:
-            return images
-        sides = (self.padding, self.padding)
-        return ops.pad(images, ((0, 0), sides, sides, (0, 0))[: len(images.shape)])
+@register
+class RandomResizedCrop(GeometricLayer):
+    """Stretches a random window of each image to one size, without antialiasing.
 
-    def get_config(self) -> dict[str, Any]:
-        own = {"height": self.height, "width": self.width, "padding": self.padding}
-        return {**super().get_config(), **own}
+    Outside training the window is the largest at the centre with the shape of the result.
+
+    Args:
+        height: Height of the result.
+        width: Width of the result. Defaults to `height`.
+        area: The range of the window's share of the image, drawn uniformly.
+        ratio: The range of the window's width / height, drawn log-uniformly.
+        interpolation: `"bilinear"` or `"nearest"`. Masks always take the nearest pixel.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int | None = None,
+        *,
+        area: Range = (0.08, 1.0),
+        ratio: Range = (3 / 4, 4 / 3),
+        interpolation: str = "bilinear",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_choice("interpolation", interpolation, ("bilinear", "nearest"))
+        self.height, self.width = output_size(height, width)
+        self.area = interval("area", area, 0, 1)
+        self.ratio = interval("ratio", ratio, 1e-3, 1e3)
+        self.interpolation = interpolation
+
+    def draw_warp(self, sample: Sample, size: Size) -> Warp:
+        crop, numbers = (self.height, self.width), self.uniform(sample, draws.WINDOW_DRAWS)
+        top, left, height, width = draws.window(numbers, size, self.area, self.ratio)
+        return Warp(showing(top, left, height, width, crop), crop, self.interpolation == "bilinear")
+
+    def fixed_warp(self, size: Size) -> Warp | None:
+        return center_resize(size, (self.height, self.width), self.interpolation == "bilinear")
+
+
+def center_crop(size: Size, crop: tuple[int, int], padding: int = 0) -> Warp:
+    top, left = (slack // 2 - padding for slack in _slack(size, crop, padding))
+    moved = Affine(c=entry(left), f=entry(top))
+    if not _is_known(size) or min(top, left) < 0:
+        return Warp(moved, crop, fill_mode="constant")
+
+    def cut(images: Tensor) -> Tensor:
+        return images[:, top : top + crop[0], left : left + crop[1]]
+
+    return Warp(moved, crop, shortcut=cut)
+
+
+def center_resize(size: Size, crop: tuple[int, int], bilinear: bool = True) -> Warp | None:
+    if _is_known(size) and tuple(size) == crop:
+        return None
+    rows, columns = map(real, size)
+    scale = (min if _is_known(size) else ops.minimum)(rows / crop[0], columns / crop[1])
+    height, width = scale * crop[0], scale * crop[1]
+    window = showing((rows - height) / 2.0, (columns - width) / 2.0, height, width, crop)
+    return Warp(window, crop, bilinear)
+
+
+def _is_known(size: Size) -> bool:
+    return all(isinstance(side, int) for side in size)
+
+
+def _slack(size: Size, crop: tuple[int, int], padding: int) -> Size:
+    """How far a crop can move down and right."""
+    slack = (size[0] + 2 * padding - crop[0], size[1] + 2 * padding - crop[1])
+    if any(isinstance(room, int) and room < 0 for room in slack):
+        raise ValueError(
+            f"Cannot crop {crop[0]}x{crop[1]} out of {size[0]}x{size[1]} images with "
+            f"padding={padding}. Ask for a smaller crop, or check `data_format`."
+        )
+    return slack

@@ -2,30 +2,22 @@
 
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_dataio.layers.base import (
-    IMAGES,
-    AugmentationLayer,
-    Sample,
-    Tensor,
-    image_size,
-    per_image,
-    spatial_keys,
-)
+from keras_dataio.errors import check_choice
+from keras_dataio.layers.base import register
+from keras_dataio.layers.functional.affine import Affine, centred, entry
+from keras_dataio.layers.functional.tensors import Size, Tensor, per_image
+from keras_dataio.layers.functional.warp import Warp
+from keras_dataio.layers.geometric import GeometricLayer
+from keras_dataio.layers.sample import Sample
 
-_AXES = {"horizontal": (2,), "vertical": (1,), "horizontal_and_vertical": (2, 1)}
+_AXES = {"horizontal": (2,), "vertical": (1,), "horizontal_and_vertical": (1, 2)}
 
 
-def flip(images: Tensor, chosen: Tensor, axis: int) -> Tensor:
-    """Mirrors the images for which `chosen` is true."""
-    return ops.where(per_image(chosen, images), ops.flip(images, axis), images)
-
-
-@keras.saving.register_keras_serializable("keras_dataio")
-class RandomFlip(AugmentationLayer):
-    """Mirrors each image, and its mask, with probability one half per axis. Keeps the dtype.
+@register
+class RandomFlip(GeometricLayer):
+    """Mirrors each image with probability one half per axis.
 
     Args:
         mode: `"horizontal"`, `"vertical"` or `"horizontal_and_vertical"`.
@@ -33,18 +25,18 @@ class RandomFlip(AugmentationLayer):
 
     def __init__(self, mode: str = "horizontal", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if mode not in _AXES:
-            raise ValueError(f"`mode` must be one of {list(_AXES)}. Received: mode={mode!r}")
+        check_choice("mode", mode, _AXES)
         self.mode = mode
 
-    def augment(self, sample: Sample) -> Sample:
-        image_size(sample[IMAGES])
-        axes = _AXES[self.mode]
-        chosen = self.uniform(sample[IMAGES], len(axes)) < 0.5
-        for key in spatial_keys(sample):
-            for draw, axis in enumerate(axes):
-                sample[key] = flip(sample[key], chosen[:, draw], axis)
-        return sample
+    def draw_warp(self, sample: Sample, size: Size) -> Warp:
+        draws = self.uniform(sample, 2)
+        chosen = {axis: draws[:, axis - 1] < 0.5 for axis in _AXES[self.mode]}
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "mode": self.mode}
+        def flip(images: Tensor) -> Tensor:
+            for axis, which in chosen.items():
+                images = ops.where(per_image(which, images), ops.flip(images, axis), images)
+            return images
+
+        signs = {axis: 1.0 - 2.0 * entry(which) for axis, which in chosen.items()}
+        mirror = Affine(a=signs.get(2, 1.0), e=signs.get(1, 1.0))
+        return Warp(centred(mirror, size), size, shortcut=flip)

@@ -1,75 +1,117 @@
-"""Applies a list of layers, ours or not, to a batch and its labels."""
+"""Applies a list of layers, ours or not, to a batch and what belongs to it."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
+from keras.layers import Layer
 
-from keras_dataio.layers.base import IMAGES, LABELS, MASKS, WEIGHTS, AugmentationLayer, Sample
-from keras_dataio.layers.mix_up import MixUp
-from keras_dataio.layers.rand_augment import RandAugment
-
-_RESCALING = (keras.layers.Rescaling, keras.layers.Normalization)
-
-
-def mixes_labels(layer: keras.layers.Layer) -> bool:
-    is_keras_mixer = isinstance(layer, keras.layers.MixUp | keras.layers.CutMix)
-    return is_keras_mixer or getattr(layer, "mixes_labels", False)
+from keras_dataio.errors import warn
+from keras_dataio.layers import foreign
+from keras_dataio.layers.base import AugmentationLayer, ImageLayer, register
+from keras_dataio.layers.geometric import GeometricLayer, apply_together
+from keras_dataio.layers.normalize import Normalize
+from keras_dataio.layers.sample import Sample
 
 
-def check_layers(layers: Sequence[keras.layers.Layer]) -> None:
-    """Refuses lists that would spoil the labels or the pixels without failing."""
-    rescaled = False
-    for layer in layers:
-        if any(map(mixes_labels, layer._flatten_layers(include_self=False))):
-            raise ValueError(
-                f"A mixing layer inside {layer.name!r} would get no labels. List it on its own."
-            )
-        if rescaled and isinstance(layer, RandAugment) and layer.value_range == (0, 255):
-            raise ValueError(
-                "RandAugment expects 0..255, but follows a layer that rescales. Put that layer "
-                "last, or pass `value_range`."
-            )
-        rescaled |= isinstance(layer, _RESCALING)
+class CompositeLayer(AugmentationLayer):
+    """Base of the layers that hold others, in `layers`."""
 
-
-def apply_layers(
-    layers: Sequence[keras.layers.Layer], x: Any, targets: Sample, *, training: bool
-) -> tuple[Any, Sample]:
-    """Returns `x` and `targets`, which holds labels and weights, after all the layers."""
-    if not layers:
-        return x, targets
-    key = _image_key(x, layers) if isinstance(x, dict) else None
-    sample = {name: value for name, value in targets.items() if value is not None}
-    sample[IMAGES] = x if key is None else x[key]
-    per_pixel = LABELS in sample and len(sample[LABELS].shape) > 2
-    if per_pixel and len(sample[IMAGES].shape) == 4 and not all(map(_keeps_places, layers)):
-        raise ValueError(
-            "The labels have a value for each pixel, and would not move with their image. Call "
-            f"the layers yourself, on a dict with {IMAGES!r} and {MASKS!r}."
+    def __init__(self, layers: list[Layer], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layers = layers
+        self.mixes_labels = any(map(foreign.mixes_labels, layers))
+        self.moves_pixels = any(
+            layer.moves_pixels
+            if isinstance(layer, AugmentationLayer)
+            else not foreign.keeps_places(layer)
+            for layer in layers
         )
-    for layer in layers:
-        if isinstance(layer, AugmentationLayer):
-            sample = layer(sample, training=training)
-        elif mixes_labels(layer) and training:
-            if WEIGHTS in sample:
-                raise ValueError(f"{layer.name} would not mix the weights. Use `kd.layers.MixUp`.")
-            sample = layer({name: sample[name] for name in (IMAGES, LABELS)}, training=True)
+
+    def leaves(self) -> Iterator[Layer]:
+        """The layers inside that do the work, in order."""
+        for layer in self.layers:
+            yield from layer.leaves() if isinstance(layer, CompositeLayer) else [layer]
+
+    def get_config(self) -> dict[str, Any]:
+        layers = [keras.saving.serialize_keras_object(layer) for layer in self.layers]
+        return {**super().get_config(), "layers": layers}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "CompositeLayer":
+        layers = [keras.saving.deserialize_keras_object(layer) for layer in config["layers"]]
+        return cls(**{**config, "layers": layers})
+
+
+@register
+class Pipeline(CompositeLayer):
+    """Applies layers in order. Neighbouring geometric layers sample the image once.
+
+    Keras's and KerasCV's image layers get the labels, masks and boxes too.
+
+    Args:
+        layers: A layer or a list. A `keras.Sequential` or another pipeline stands for its layers.
+    """
+
+    def __init__(self, layers: Layer | Iterable[Layer], **kwargs: Any) -> None:
+        super().__init__(list(_flattened(layers)), **kwargs)
+        self._check_value_ranges()
+        self._mixers = tuple(map(foreign.mixes_labels, self.layers))
+        for layer in self.layers:
+            if not isinstance(layer, AugmentationLayer) and not foreign.compiles(layer):
+                self.supports_jit = False
+                warn(
+                    f"{type(layer).__name__} from {type(layer).__module__.split('.')[0]} switches "
+                    "compilation off for the whole model, which slows training. All of "
+                    "`kd.layers` compile."
+                )
+
+    def transform(self, sample: Sample, training: bool) -> Sample:
+        formats = [isinstance(own, GeometricLayer) and own.data_format for own in self.layers]
+        for is_geometric, run in itertools.groupby(range(len(formats)), key=formats.__getitem__):
+            if is_geometric:
+                sample = apply_together([self.layers[at] for at in run], sample, training)
+                continue
+            for at in run:
+                if isinstance(self.layers[at], AugmentationLayer):
+                    sample = self.layers[at].transform(sample, training)
+                else:
+                    sample = foreign.apply(self.layers[at], sample, training, self._mixers[at])
+        return sample
+
+    def _check_value_ranges(self) -> None:
+        """A layer that takes rescaled pixels for 0..255 would spoil them without failing."""
+        rescaler = None
+        for layer in self.layers:
+            inner = list(layer.leaves()) if isinstance(layer, CompositeLayer) else [layer]
+            if rescaler and (spoiler := next(filter(assumes_value_range, inner), None)):
+                raise ValueError(
+                    f"{type(spoiler).__name__} expects 0..255, but follows "
+                    f"{type(rescaler).__name__}. Put that layer last, or pass `value_range`."
+                )
+            rescaler = next(filter(_rescales, inner), rescaler)
+
+
+def assumes_value_range(layer: Layer) -> bool:
+    return isinstance(layer, ImageLayer) and layer.uses_value_range and layer.value_range is None
+
+
+def _rescales(layer: Layer) -> bool:
+    return isinstance(layer, Normalize) or foreign.rescales(layer)
+
+
+def _flattened(layers: Layer | Iterable[Layer]) -> Iterator[Layer]:
+    for layer in layers if isinstance(layers, Iterable) else [layers]:
+        if type(layer) in (Pipeline, keras.Sequential, keras.layers.Pipeline):
+            yield from _flattened(layer.layers)
         else:
-            sample[IMAGES] = layer(sample[IMAGES], training=training)
-    x = sample[IMAGES] if key is None else {**x, key: sample[IMAGES]}
-    return x, {name: sample.get(name) for name in targets}
+            if not isinstance(layer, AugmentationLayer):
+                foreign.check(layer)
+            yield layer
 
 
-def _keeps_places(layer: keras.layers.Layer) -> bool:
-    return isinstance(layer, (MixUp, *_RESCALING))
-
-
-def _image_key(x: Sample, layers: Sequence[keras.layers.Layer]) -> str:
-    keys = list(x) if len(x) == 1 else [key for key, value in x.items() if len(value.shape) == 4]
-    if len(keys) != 1 or (len(x) > 1 and any(map(mixes_labels, layers))):
-        raise ValueError(
-            "The layers need exactly one input of images, and a mixing layer needs it to be the "
-            f"only input. Received: {list(x)}. Choose the inputs with `columns=`."
-        )
-    return keys[0]
+def as_pipeline(layers: Layer | Iterable[Layer]) -> Pipeline:
+    """A pipeline, alone or in a list, is not wrapped again."""
+    layers = list(layers) if isinstance(layers, Iterable) else [layers]
+    return layers[0] if len(layers) == 1 and isinstance(layers[0], Pipeline) else Pipeline(layers)

@@ -1,0 +1,90 @@
+"""What `AugmentedModel` refuses before the first step."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_dataio.augmented.heads import Head, sparse_metric
+from keras_dataio.errors import DataError
+from keras_dataio.layers.base import AugmentationLayer
+from keras_dataio.layers.pipeline import Pipeline, assumes_value_range
+
+_BYPASSED = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
+
+
+def check_network(network: Any) -> None:
+    if not isinstance(network, keras.Model):
+        raise TypeError(f"`model` must be a `keras.Model`. Received: {network!r}")
+    for name in _BYPASSED:
+        if getattr(getattr(network, name), "__func__", None) is not getattr(keras.Model, name):
+            raise ValueError(
+                f"{type(network).__name__} has its own `{name}`, which the wrapper would bypass. "
+                "Subclass `kd.AugmentedModel` and override it there."
+            )
+
+
+def check_frozen(layers: Iterable[keras.layers.Layer]) -> None:
+    for layer in layers:
+        if layer.trainable_weights:
+            raise ValueError(
+                f"{layer.name!r} has trainable weights, but augmentation gets no gradients. Put it "
+                "into the network."
+            )
+
+
+def check_heads(
+    model: keras.Model, heads: Sequence[Head], layers: Sequence[Any], classes: int | None
+) -> None:
+    kinds = {head.kind for head in heads}
+    units = [head.units for head in heads if head.kind != "sparse"]
+    if classes is not None and not units:
+        refuse_sparse()
+    if classes is not None and classes not in [max(own or classes, 2) for own in units]:
+        outputs = " and ".join(map(str, units))
+        raise ValueError(f"num_classes={classes}, but the network has {outputs} outputs.")
+    if "categorical" in kinds and "sparse" not in kinds and (name := sparse_metric(model)):
+        raise ValueError(
+            f"The labels are made one-hot, but the metric {name} takes class ids. Use its "
+            "counterpart, such as 'categorical_accuracy' or `OneHotMeanIoU`."
+        )
+    for head in heads:
+        fills = [getattr(layer, "mask_fill", 0) for layer in layers]
+        is_per_pixel = head.kind == "categorical" and head.rank == 4 and head.units
+        if is_per_pixel and not all(fill in range(head.units or 0) for fill in fills):
+            raise ValueError(
+                f"`mask_fill` must be one of the {head.units} classes to be made one-hot. To leave "
+                "those pixels out, use a sparse loss with `ignore_class`."
+            )
+
+
+def refuse_sparse() -> None:
+    raise ValueError(
+        "`num_classes`, `label_smoothing`, `OneHot` and mixing layers make the labels one-hot, so "
+        "a sparse loss cannot take them. Use 'categorical_crossentropy'."
+    )
+
+
+def check_ids(labels: np.ndarray, classes: int, ignored: int | None, where: str) -> None:
+    """Out of range, a class id gives NaN or a clipped index, by backend."""
+    outside = ~np.isin(labels, [*range(classes), *([] if ignored is None else [ignored])])
+    if outside.any():
+        raise DataError(
+            f"{where} holds the label {labels[outside][0]} in row {np.nonzero(outside)[0][0]}, but "
+            f"the network has {classes} classes. Number the classes from 0."
+        )
+
+
+def check_pixels(pipeline: Pipeline, images: np.ndarray) -> None:
+    """Taken for 0..255, images of 0..1 would be black to a layer, with no other sign of it."""
+    for layer in pipeline.leaves():
+        if not isinstance(layer, AugmentationLayer) and not hasattr(layer, "transform_images"):
+            return  # It may scale them up.
+        if assumes_value_range(layer) and images.dtype.kind == "f" and images.size:
+            low, high = images.min(), images.max()
+            if 0 < high <= 1 or (low < -0.1 and high < 16):
+                raise DataError(
+                    f"{type(layer).__name__} expects 0..255, but the first images lie between "
+                    f"{low:.3g} and {high:.3g}. Pass it `value_range=`, such as (0, 1)."
+                )

@@ -1,0 +1,114 @@
+"""Applies to each image its own pick of the 16 operations."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from keras import ops
+
+from keras_dataio.layers.arguments import number
+from keras_dataio.layers.base import ImageLayer
+from keras_dataio.layers.functional import operations
+from keras_dataio.layers.functional.affine import Affine
+from keras_dataio.layers.functional.dispatch import Branch, Lottery, dispatch
+from keras_dataio.layers.functional.levels import from_levels, to_levels
+from keras_dataio.layers.functional.operations import GREY, NAMES, RECOLORINGS, WARPS
+from keras_dataio.layers.functional.tensors import Tensor, real, size_of, take_rows
+from keras_dataio.layers.functional.warp import Warp, resample
+from keras_dataio.layers.sample import IMAGES, Sample, move_targets
+
+MAX_LEVEL = 10
+STEP_DRAWS = 3
+
+
+def family(name: str) -> int:
+    """Operations of one family are computed together. The warps are family 0."""
+    return max(NAMES.index(name) - len(WARPS) + 1, 0)
+
+
+class Menu:
+    """Which operation each outcome of a lottery stands for, in one step."""
+
+    def __init__(self, lottery: Lottery, names: Sequence[str]) -> None:
+        self.operations = [NAMES.index(name) for name in names]
+        self.families = [family(name) for name in names]
+        self.spans = [
+            lottery.spans(outcome for outcome, own in enumerate(self.families) if own == wanted)
+            for wanted in range(family(NAMES[-1]) + 1)
+        ]
+        self.other_spans = lottery.spans(at for at, own in enumerate(self.families) if own)
+
+
+class OperationLayer(ImageLayer):
+    """Base of `RandAugment`, `TrivialAugment` and `AutoAugment`.
+
+    Images keep their dtype, but in training they are clipped to `value_range` and rounded to 256
+    levels. Warps take the nearest pixel, and fill with mid grey.
+
+    Args:
+        translate: The shift at level 10, as a share of the image's side.
+        cutout: The side of the cutout at level 10, as a share of the image's side.
+        mask_fill: What masks hold where a warp moved nothing to.
+    """
+
+    reads_colors = True
+    uses_value_range = True
+
+    def __init__(
+        self,
+        *,
+        translate: float = 100 / 224,
+        cutout: float = 80 / 224,
+        mask_fill: float = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.translate = number("translate", translate, 0, 1)
+        self.cutout = number("cutout", cutout, 0, 1)
+        self.mask_fill = number("mask_fill", mask_fill)
+
+    def operate(self, sample: Sample) -> Sample:
+        """`augment` for uint8 images: draws, and calls `step`."""
+        raise NotImplementedError
+
+    def augment(self, sample: Sample) -> Sample:
+        images = sample[IMAGES]
+        if images.shape[0] == 0:
+            return sample
+        sample = self.operate({**sample, IMAGES: to_levels(images, self.black, self.white)})
+        return {**sample, IMAGES: from_levels(sample[IMAGES], images, self.black, self.white)}
+
+    def step(
+        self, sample: Sample, menu: Menu, outcomes: Tensor, levels: Tensor, draws: Tensor
+    ) -> Sample:
+        """One operation for each image, with `STEP_DRAWS` draws for its sign and its place."""
+        images, strength = sample[IMAGES], levels / MAX_LEVEL
+        size, extents = size_of(images), operations.Extents(self.translate, self.cutout / 2)
+        picks = take_rows(ops.convert_to_tensor(menu.operations, "int32"), outcomes)
+        families = ops.maximum(picks - (len(WARPS) - 1), 0)
+        signed = strength * (2.0 * real(draws[:, 0] < 0.5) - 1.0)
+        matrices = operations.warps(picks, signed, size, extents)
+        warp = Warp(matrices, size, False, "constant", GREY, self.mask_fill)
+        entries = ops.stack(list(matrices), axis=1)
+
+        def warping(warp: Warp) -> Branch:
+            return Branch(partial(_warp_rows, warp), menu.spans[0], (entries,))
+
+        def move(masks: Tensor, warps: Sequence[Warp]) -> Tensor:
+            branches = [warping(warps[0]), Branch(lambda own: own, menu.other_spans)]
+            return dispatch(ops.minimum(families, 1), branches, masks)
+
+        if menu.spans[0]:
+            sample = move_targets(sample, [warp], self.bounding_box_format, move)
+        cutout = partial(operations.cutout, extents=extents)
+        recolorings = zip(RECOLORINGS.values(), menu.spans[2:], strict=True)
+        branches = [
+            warping(warp),
+            Branch(cutout, menu.spans[1], (strength, draws[:, 1:])),
+            *(Branch(recolor, spans, (strength,)) for recolor, spans in recolorings),
+        ]
+        return {**sample, IMAGES: dispatch(families, branches, images)}
+
+
+def _warp_rows(warp: Warp, images: Tensor, entries: Tensor) -> Tensor:
+    return resample(images, [warp._replace(affine=Affine(*ops.unstack(entries, 6, axis=1)))])
