@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 _KINDS = {
-    "sparse": "sparsecategoricalcrossentropy",
+    "sparse": ".*sparse(?!max).*",
     "categorical": "categorical(focal)?crossentropy",
     "binary": "binary(focal)?crossentropy",
 }
@@ -28,12 +28,21 @@ def compiled_loss(model: keras.Model, output: str = "", outputs: Sequence[str] =
 
 
 def kind_of(loss: Any) -> str | None:
-    """`"sparse"`, `"categorical"` or `"binary"` for Keras's cross-entropies; otherwise `None`."""
-    if loss is None or loss in ("crossentropy", "ce"):  # Keras resolves these from the shapes.
-        return None
-    loss = keras.losses.get(loss)
-    name = getattr(getattr(loss, "fn", loss), "__name__", "").replace("_", "").lower()
+    """`"sparse"`, `"categorical"` or `"binary"` for cross-entropies; otherwise `None`."""
+    name = _name(loss)
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name)), None)
+
+
+def is_regression(loss: Any) -> bool:
+    return bool(re.fullmatch("mean.*error|huber|logcosh", _name(loss)))
+
+
+def _name(loss: Any) -> str:
+    if loss is None or loss in ("crossentropy", "ce"):  # Keras resolves these from the shapes.
+        return ""
+    loss = keras.losses.get(loss)
+    name = getattr(getattr(loss, "fn", loss), "__name__", type(loss).__name__)
+    return name.replace("_", "").lower()
 
 
 def setting(loss: Any, name: str) -> Any:

@@ -166,6 +166,31 @@ def test_what_would_spoil_labels_or_pixels_is_refused():
         model.fit(dataset(), verbose=0)
 
 
+def test_quantities_are_neither_smoothed_nor_made_one_hot():
+    quantities = LABELS[:, None].astype("float32")
+    model = compiled(kd.AugmentedModel(network()), lambda y, predicted: ops.abs(y - predicted))
+    assert np.array_equal(ops.convert_to_numpy(model.augment(IMAGES, quantities)[1]), quantities)
+    with pytest.raises(ValueError, match="a regression's"):
+        compiled(kd.AugmentedModel(network(), label_smoothing=0.1)).augment(IMAGES, quantities)
+    with pytest.raises(ValueError, match="one-hot rows, but a sparse loss"):
+        compiled(model, "sparse_categorical_crossentropy").fit(IMAGES, np.eye(3)[LABELS])
+
+
+def test_a_subclass_gets_the_plain_batch_in_its_loss():
+    class Own(kd.AugmentedModel):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return ops.mean(ops.abs(ops.mean(x, (1, 2)) / 255 - y)) + 0 * ops.mean(y_pred)
+
+    model = compiled(Own(network(), [kd.layers.MixUp(2.0)]))
+    assert model.fit(dataset(), verbose=0).history["loss"][0] < 1e-6
+
+
+def test_build_makes_the_weights_of_the_network():
+    net = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+    kd.AugmentedModel(net, [kd.layers.RandomCrop(4)]).build((None, 6, 6, 3))
+    assert net.count_params() == 4 * 4 * 3 + 1
+
+
 def test_calling_it_in_training_mode_applies_the_layers_too():
     model = kd.AugmentedModel(oracle(), [kd.layers.Normalize(0, 0.5)])
     for training in (True, False):

@@ -129,6 +129,59 @@ def test_weights_for_each_pixel_move_too_and_are_zero_in_the_fill():
     assert (weights == 0).any()
 
 
+def test_blended_masks_are_filled_with_class_0():
+    own = [layers.RandomCrop(8, padding=3), layers.MixUp(2), layers.RandomCrop(8, padding=1)]
+    x, y, _ = numpy(kd.AugmentedModel(segmenter(8), own).augment(PAINTED, MASKS))
+    np.testing.assert_allclose(y[..., 1:], x[..., 1:] / 255, atol=1e-6)
+    np.testing.assert_allclose(y.sum(-1), 1, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("own", "loss", "message"),
+    [
+        (lambda: [layers.RandomAffine(mask_fill=2), layers.MixUp()], "mae", "mask_fill=0"),
+        (lambda: [layers.RandomAffine(mask_fill=255)], "dice", "ignore_class=255"),
+        (
+            lambda: [layers.RandAugment(mask_fill=3)],
+            "sparse_categorical_crossentropy",
+            "ignore_class=3",
+        ),
+    ],
+)
+def test_a_fill_that_the_loss_cannot_take_is_refused(own, loss, message):
+    with pytest.raises(ValueError, match=message):
+        compiled(kd.AugmentedModel(segmenter(8), own()), loss).augment(PAINTED, MASKS)
+
+
+def test_a_step_of_ones_own_cannot_leave_the_masks_behind():
+    model = compiled(kd.AugmentedModel(segmenter(6), [layers.RandomCrop(6)]))
+    with pytest.raises(ValueError, match="augment"):
+        model(PAINTED, training=True)
+    x, y, _ = model.augment(PAINTED, MASKS)
+    assert numpy(model.compute_loss(x, y, model.model(x, training=True))) < 1e-10
+
+
+def test_a_lost_box_needs_a_loss_that_ignores_it():
+    image = keras.Input((8, 8, 3))
+    outputs = {"boxes": image[:, 0, :2, :1] * ops.ones(4), "labels": image[:, 0, :2]}
+    layer = layers.RandomAffine(shift=(0.5, 0.5), bounding_box_format="xyxy")
+    model = kd.AugmentedModel(keras.Model(image, outputs), [layer])
+    y = {"boxes": np.float32([[[0, 0, 2, 2], [6, 6, 8, 8]]]), "labels": np.int32([[1, 2]])}
+    with pytest.raises(ValueError, match="ignore_class=-1"):
+        compiled(model, {"boxes": "mse", "labels": "categorical_crossentropy"}).augment(
+            PLAIN[:1], y
+        )
+    ignoring = keras.losses.SparseCategoricalCrossentropy(ignore_class=-1)
+    _, moved, _ = numpy(compiled(model, {"boxes": "mse", "labels": ignoring}).augment(PLAIN[:1], y))
+    assert moved["labels"].tolist() == [[1, -1]]
+    assert moved["boxes"].tolist() == [[[4, 4, 6, 6], [0, 0, 0, 0]]]
+
+
+def test_an_output_without_a_loss_needs_no_label():
+    model = compiled(kd.AugmentedModel(two_by_two(False)), ["mae", None])
+    assert fitted(model, [PLAIN, np.ones((12, 1), "float32")], LABELS)["loss"][0] < 1e-6
+
+
 def test_labels_that_could_not_follow_are_refused():
     small = keras.Sequential([segmenter(8), keras.layers.MaxPooling2D()])
     with pytest.raises(ValueError, match="would not move with their images"):

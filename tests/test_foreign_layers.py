@@ -77,3 +77,18 @@ def test_the_layers_of_keras_cv_that_we_leave_compiled_do_compile(cv):
     layers += [cv.RandomSaturation(0.2), cv.Solarization(scale), cv.Rescaling(0.5)]
     model = compiled(kd.AugmentedModel(classifier(6), layers))
     assert np.isfinite(fitted(model, PAINTED, LABELS)["loss"][0])
+
+
+def test_any_other_layer_gets_floats():
+    model = kd.AugmentedModel(classifier(), [keras.layers.Lambda(lambda images: images - 128)])
+    assert np.array_equal(keras.ops.convert_to_numpy(model.augment(PLAIN)[0]), PLAIN - 128.0)
+
+
+def test_masks_never_get_classes_between_their_own():
+    model = uncompiled(segmenter(8), [keras.layers.RandomRotation(0.2)], "RandomRotation")
+    if keras.version().startswith("3.10."):
+        with pytest.raises(ValueError, match="would blend the class ids"):
+            model.augment(PAINTED, MASKS)
+    else:
+        _, y, _ = model.augment(PAINTED, MASKS // 2 * 2)
+        assert set(keras.ops.convert_to_numpy(y).argmax(-1).ravel()) == {0, 2}

@@ -140,6 +140,12 @@ def test_a_pipeline_gives_what_its_layers_give_in_turn():
     assert np.array_equal(augment(layers.Pipeline(make()), images), expected)
 
 
+def test_what_a_crop_cuts_off_does_not_bleed_back():
+    framed = np.pad(np.zeros((1, 4, 4, 1), "uint8"), [(0,), (2,), (2,), (0,)], constant_values=255)
+    layer = layers.Pipeline([layers.CenterCrop(4), layers.RandomResizedCrop(16, area=1, ratio=1)])
+    assert augment(layer, framed).max() == 0
+
+
 def test_a_pipeline_samples_once():
     def there_and_back():
         return [layers.RandomAffine((20, 20)), layers.RandomAffine((-20, -20))]

@@ -81,6 +81,7 @@ def test_mixing_without_soft_labels_raises(layer):
 def test_one_hot_smooths_in_training_only_and_hides_no_bad_label():
     layer, ids = layers.OneHot(4, label_smoothing=0.2), np.int32([3, 0, 4, -1])
     assert np.array_equal(augment(layer, ids[:2, None], False), np.eye(4)[[3, 0]])
+    assert np.array_equal(augment(layers.Pipeline([layer]), ids[:2], False), np.eye(4)[[3, 0]])
     found = augment(layer, {"labels": ids})["labels"]
     np.testing.assert_allclose(found[:2], np.eye(4)[[3, 0]] * 0.8 + 0.05, 1e-6)
     assert np.isnan(found[2:]).all()

@@ -151,6 +151,33 @@ def test_layers_given_one_seed_do_not_draw_alike():
     assert set(corners.ravel()) == {1, 2, 3, 4}
 
 
+def test_a_seed_reaches_the_layers_inside_and_equal_ones_draw_apart():
+    def make():
+        darker = [layers.ColorJitter(brightness=(factor, factor)) for factor in (0.5, 0.2)]
+        chosen = [layers.RandomApply(layer, seed=42) for layer in darker]
+        return layers.Pipeline([*chosen, layers.RandomErasing()], seed=1)
+
+    first, second = (augment(make(), np.full((64, 4, 4, 1), 100, "uint8")) for _ in range(2))
+    assert np.array_equal(first, second)
+    assert set(first.max((1, 2, 3))) == {100, 50, 20, 10}
+
+
+def test_shapes_are_known_without_sizes_or_rows():
+    images = keras.Input((None, None, 3))
+    assert layers.RandomCrop(224)(images).shape == (None, 224, 224, 3)
+    assert layers.RandAugment()(images, training=True).shape == (None, None, None, 3)
+    assert layers.CenterCrop(2, 3).compute_output_shape((5, 9, 9, 1)) == (5, 2, 3, 1)
+    for make in ALL.values():
+        assert len(eager(make(seed=0), IMAGES[:0])) == 0
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="there it works")
+def test_a_layer_says_that_it_cannot_run_in_tf_data():
+    images = pytest.importorskip("tensorflow").data.Dataset.from_tensors(IMAGES)
+    with pytest.raises(ValueError, match="AugmentedModel"):
+        images.map(layers.RandomFlip())
+
+
 @pytest.mark.skipif(BACKEND == "jax", reason="JAX knows every size when it traces")
 def test_the_size_of_images_may_be_unknown_at_trace_time():
     own = [layers.RandAugment(1), layers.GaussianBlur(), layers.RandomErasing()]
@@ -175,6 +202,13 @@ def test_the_size_of_images_may_be_unknown_at_trace_time():
             "Masks",
         ),
         (lambda: eager(layers.RandomApply(layers.RandomCrop(4)), IMAGES), "one shape"),
+        (lambda: eager(layers.RandomApply(layers.RandomCrop(4), 1), IMAGES), "one shape"),
+        (lambda: eager(layers.RandomCrop(9, padding=1, fill_value=300), IMAGES), "uint8 with 300"),
+        (lambda: eager(layers.RandomAffine(fill_value=0.5), IMAGES), "uint8 with 0.5"),
+        (lambda: layers.RandomFlip()({"images": IMAGES, "labels": np.ones(2)}), "one row for each"),
+        (lambda: layers.RandomFlip()({"images": IMAGES, "masks": IMAGES}), "segmentation_masks"),
+        (lambda: layers.RandomFlip()((IMAGES, IMAGES)), "tuple"),
+        (lambda: layers.RandomApply(layers.Normalize()), "Put it after"),
         (lambda: layers.RandomFlip("sideways"), "mode"),
         (lambda: layers.RandomFlip(data_format="NHWC"), "data_format"),
         (lambda: layers.RandomFlip(bounding_box_format="ltrb"), "bounding_box_format"),

@@ -90,7 +90,8 @@ def test_recolourings_equal_pillows_at_every_pixel(level):
     """At the ends are Posterize to 0 bits and Solarize from 256, which uint8 cannot hold."""
     flat = np.full((HEIGHT, WIDTH, 3), (0, 77, 255), "uint8")
     noise = np.random.default_rng(1).integers(0, 256, flat.shape, "uint8")
-    images = [picture(3), flat, noise]
+    halfway = np.full_like(flat, (92, 70, 43))  # Its luma is 73.5.
+    images = [picture(3), flat, noise, halfway]
     names = ["Identity", "AutoContrast", "Equalize", "Invert", "Posterize", "Solarize"]
     names += ["SolarizeAdd", "Color", "Contrast", "Brightness", "Sharpness"]
     for at, name in enumerate(names):

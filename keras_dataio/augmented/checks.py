@@ -6,12 +6,19 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_dataio.augmented.heads import Head, sparse_metric
+from keras_dataio.augmented.heads import Head
+from keras_dataio.augmented.metrics import sparse_metric
 from keras_dataio.errors import DataError
 from keras_dataio.layers.base import AugmentationLayer
+from keras_dataio.layers.flip import RandomFlip
+from keras_dataio.layers.foreign import keeps_places
 from keras_dataio.layers.pipeline import Pipeline, assumes_value_range
 
 _BYPASSED = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
+_NOT_SPARSE = (
+    "`num_classes`, `label_smoothing`, `OneHot` and mixing layers make the labels one-hot, so a "
+    "sparse loss cannot take them. Use 'categorical_crossentropy'."
+)
 
 
 def check_network(network: Any) -> None:
@@ -21,7 +28,8 @@ def check_network(network: Any) -> None:
         if getattr(getattr(network, name), "__func__", None) is not getattr(keras.Model, name):
             raise ValueError(
                 f"{type(network).__name__} has its own `{name}`, which the wrapper would bypass. "
-                "Subclass `kd.AugmentedModel` and override it there."
+                "Override it in a subclass of `kd.AugmentedModel`; a step gets its batch from "
+                "`self.augment`."
             )
 
 
@@ -34,13 +42,11 @@ def check_frozen(layers: Iterable[keras.layers.Layer]) -> None:
             )
 
 
-def check_heads(
-    model: keras.Model, heads: Sequence[Head], layers: Sequence[Any], classes: int | None
-) -> None:
+def check_heads(model: keras.Model, heads: Sequence[Head], classes: int | None) -> None:
     kinds = {head.kind for head in heads}
     units = [head.units for head in heads if head.kind != "sparse"]
     if classes is not None and not units:
-        refuse_sparse()
+        raise ValueError(_NOT_SPARSE)
     if classes is not None and classes not in [max(own or classes, 2) for own in units]:
         outputs = " and ".join(map(str, units))
         raise ValueError(f"num_classes={classes}, but the network has {outputs} outputs.")
@@ -49,21 +55,41 @@ def check_heads(
             f"The labels are made one-hot, but the metric {name} takes class ids. Use its "
             "counterpart, such as 'categorical_accuracy' or `OneHotMeanIoU`."
         )
-    for head in heads:
-        fills = [getattr(layer, "mask_fill", 0) for layer in layers]
-        is_per_pixel = head.kind == "categorical" and head.rank == 4 and head.units
-        if is_per_pixel and not all(fill in range(head.units or 0) for fill in fills):
+
+
+def check_sparse(head: Head, labels: Any, is_softened: bool) -> None:
+    if is_softened:
+        raise ValueError(_NOT_SPARSE)
+    if len(labels.shape) == head.rank and labels.shape[head.axis] == head.units != 1:
+        raise ValueError(
+            "The labels are one-hot rows, but a sparse loss takes class ids. Use "
+            "'categorical_crossentropy'."
+        )
+
+
+def check_mask_fill(head: Head, masks: Any, layers: Sequence[Any], is_blended: bool) -> None:
+    are_ids = head.kind == "sparse" or head.takes_as_ids(masks)
+    for fill in (getattr(layer, "mask_fill", 0) for layer in layers):
+        if fill and (is_blended if are_ids else head.kind == "categorical"):
+            raise ValueError("Masks that are one-hot, as beside `MixUp`, need `mask_fill=0`.")
+        if are_ids and head.units and fill not in (*range(head.units), head.ignored):
             raise ValueError(
-                f"`mask_fill` must be one of the {head.units} classes to be made one-hot. To leave "
-                "those pixels out, use a sparse loss with `ignore_class`."
+                f"mask_fill={fill:g} is none of the {head.units} classes. To leave those pixels "
+                f"out, use a sparse loss with `ignore_class={fill:g}`."
             )
 
 
-def refuse_sparse() -> None:
-    raise ValueError(
-        "`num_classes`, `label_smoothing`, `OneHot` and mixing layers make the labels one-hot, so "
-        "a sparse loss cannot take them. Use 'categorical_crossentropy'."
+def check_box_classes(head: Head, layers: Sequence[Any]) -> None:
+    can_lose = any(
+        getattr(layer, "moves_pixels", not keeps_places(layer))
+        and not isinstance(layer, RandomFlip)
+        for layer in layers
     )
+    if can_lose and head.kind is not None and head.ignored != -1:
+        raise ValueError(
+            "A box that leaves its image gets the class -1, which this loss cannot take. Use "
+            "`keras.losses.SparseCategoricalCrossentropy(ignore_class=-1)`."
+        )
 
 
 def check_ids(labels: np.ndarray, classes: int, ignored: int | None, where: str) -> None:

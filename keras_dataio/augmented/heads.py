@@ -3,61 +3,67 @@
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 from keras import ops
 
 from keras_dataio import losses
 from keras_dataio.layers.functional import labels
 from keras_dataio.layers.functional.tensors import Tensor, is_float, real
 
-# These metrics take every label above 0 for a positive, or count rows and not shares.
-_COUNTING = (keras.metrics.FBetaScore, keras.metrics.BinaryAccuracy)
-
 
 @dataclass(frozen=True)
 class Head:
-    """One output of the network.
+    """One output of the network. Its methods take labels as tensors, arrays or specs.
 
     Attributes:
         kind: That of its loss: `"sparse"`, `"categorical"`, `"binary"`, or `None` for any other.
         axis: Where the output has its classes.
         units: Its size along that axis.
         rank: The number of its axes.
-        is_alone: Whether the network has no other output.
+        ignored: The class id that its loss leaves out.
+        is_regression: Whether its loss is one of Keras's for quantities.
     """
 
     kind: str | None
     axis: int
     units: int | None
     rank: int
-    is_alone: bool
+    ignored: int | None
+    is_regression: bool
 
     @classmethod
-    def of(cls, shape: tuple[Any, ...], loss: Any, is_alone: bool, classes: int | None) -> "Head":
-        axis = losses.setting(loss, "axis") or -1
+    def of(cls, shape: tuple[Any, ...], loss: Any, classes: int | None) -> "Head":
+        axis = losses.setting(loss, "axis")
+        axis = axis if isinstance(axis, int) else -1
         units = (shape[axis] if len(shape) > 1 else 1) or classes
-        return cls(losses.kind_of(loss), axis, units, len(shape), is_alone)
+        ignored = losses.setting(loss, "ignore_class")
+        return cls(
+            losses.kind_of(loss), axis, units, len(shape), ignored, losses.is_regression(loss)
+        )
 
-    def takes_as_ids(self, shape: tuple[Any, ...]) -> bool:
-        """Whether labels of this shape are class ids that will be made one-hot."""
+    def takes_as_ids(self, y: Tensor) -> bool:
+        """Whether these labels are class ids that will be made one-hot."""
         if self.kind == "sparse" or self.units in (None, 1):
             return False
-        return len(shape) == self.rank - 1 or (len(shape) == self.rank and shape[self.axis] == 1)
+        if len(y.shape) == self.rank:  # A column of floats may be the target of several quantiles.
+            return y.shape[self.axis] == 1 and (self.kind is not None or not is_float(y))
+        return len(y.shape) == self.rank - 1
 
     def encode(self, y: Tensor) -> Tensor:
         """Class ids become one-hot rows, and other labels floats, unless the loss is sparse."""
         if self.kind == "sparse":
             return y
-        if not (self.units and self.takes_as_ids(tuple(y.shape))):
+        if not (self.units and self.takes_as_ids(y)):
             return y if is_float(y) else real(y)
-        rows = labels.one_hot(
-            ops.squeeze(y, self.axis) if len(y.shape) == self.rank else y, self.units
-        )
+        ids = ops.squeeze(y, self.axis) if len(y.shape) == self.rank else y
+        rows = labels.one_hot(ids, self.units)
         return rows if self.axis in (-1, self.rank - 1) else ops.moveaxis(rows, -1, self.axis)
 
-    def has_classes(self, shape: tuple[Any, ...]) -> bool:
-        """Whether to smooth labels of this shape. A regression beside other outputs is spared."""
-        return self.kind is not None or self.is_alone or self.takes_as_ids(shape)
+    def fill_up(self, y: Tensor) -> Tensor:
+        """Gives class 0 what a warp took from one-hot masks by filling them with zeros."""
+        shape = [1] * self.rank
+        shape[self.axis] = -1
+        first = ops.reshape(real(ops.arange(self.units) < 1), shape)
+        return y + first * ops.relu(1.0 - ops.sum(y, self.axis, keepdims=True))
 
     def smooth(self, y: Tensor, amount: float) -> Tensor:
         is_binary = self.kind == "binary" or self.units == 1
@@ -68,28 +74,3 @@ class Head:
         if self.kind == "categorical":
             return real(y >= ops.max(y, self.axis, keepdims=True)) * real(y > 0)
         return real(y > 0.5) if self.kind == "binary" else y
-
-
-def _metrics(model: keras.Model) -> list[Any]:
-    compiled = getattr(model, "_compile_metrics", None)
-    given = [getattr(compiled, name, None) for name in ("_user_metrics", "_user_weighted_metrics")]
-    # Keras resolves these two by the shapes.
-    named = [own for own in keras.tree.flatten(given) if own not in (None, "accuracy", "acc")]
-    return [keras.metrics.get(metric) for metric in named]
-
-
-def counts_hard_labels(model: keras.Model) -> bool:
-    """Whether a compiled metric would misread a soft label."""
-    return any(hasattr(own, "thresholds") or isinstance(own, _COUNTING) for own in _metrics(model))
-
-
-def sparse_metric(model: keras.Model) -> str | None:
-    """The name of a compiled metric that takes class ids, if there is one."""
-    for metric in _metrics(model):
-        name = getattr(metric, "__name__", type(metric).__name__)
-        is_iou = getattr(metric, "sparse_y_true", False) and not isinstance(
-            metric, keras.metrics.BinaryIoU
-        )
-        if is_iou or name.lower().startswith("sparse"):
-            return name
-    return None

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented import checks
 from keras_dataio.augmented.plan import Plan
 from keras_dataio.augmented.seen import Seen
@@ -23,7 +24,8 @@ Layers = Iterable[keras.layers.Layer]
 
 # A step hands its `x` on under one of these keys, so that the layers are not applied again.
 _TRAINING, _TESTING = "augmented for training", "prepared for testing"
-_PEEK = 64
+_PEEK = 64  # Rows enough to tell the range of the pixels.
+_ANY_SIZE = 512
 
 
 @register
@@ -71,12 +73,15 @@ class AugmentedModel(keras.Model):
         self._cache = SimpleNamespace(plan=None, grounds=(False, False, False))
         self.built = model.built
 
-    def build(self, input_shape: Any = None) -> None:
-        """The network builds itself when it is first called."""
+    def build(self, input_shape: Any) -> None:
+        if not (self._called or self.model.built):  # In a call, the network builds itself.
+            self(keras.tree.map_shape_structure(_zeros, input_shape), training=False)
 
     def call(self, x: Any, training: bool = False) -> Any:
         if not _stage(x):
             self.seen.note_inputs(x)
+            if training:
+                self._plan().check_unlabelled()
             x = {_TESTING: self._plan().apply(x, None, None, bool(training))[0]}
         outputs = self.model(_unwrapped(x), training=training)
         self.seen.note_outputs(outputs)
@@ -124,6 +129,13 @@ class AugmentedModel(keras.Model):
         variables = self.trainable_variables + self.non_trainable_variables
         return keras.StatelessScope(list(zip(variables, [*state[0], *state[1]], strict=True)))
 
+    def _compute_loss(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        """Keras's own steps come through here, so that `compute_loss` gets a plain `x`."""
+        x, y, sample_weight = self._for_scoring(x, y, y_pred, sample_weight)
+        return super()._compute_loss(x, y, y_pred, sample_weight, training)
+
     def compute_loss(
         self,
         x: Any = None,
@@ -132,7 +144,7 @@ class AugmentedModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Tensor:
-        x, y, sample_weight = self._for_scoring(x, y, y_pred, sample_weight)
+        y = self._plan().encode(keras.tree.map_structure(_to_tensor, y), training)
         return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def compute_metrics(
@@ -165,6 +177,9 @@ class AugmentedModel(keras.Model):
 
     def _check_arrays(self, x: Any, y: Any, where: str) -> None:
         """The bridge checks an adapter. A stream of batches cannot be checked beforehand."""
+        if isinstance(x, keras.utils.PyDataset) and not isinstance(x, DataAdapter):
+            x, y, _ = keras.utils.unpack_x_y_sample_weight(x[0])
+            where = "The first batch"
         if y is None or not all(hasattr(own, "shape") for own in keras.tree.flatten((x, y))):
             return
         first = keras.tree.map_structure(lambda values: _to_numpy(values[:_PEEK]), x)
@@ -185,6 +200,13 @@ class AugmentedModel(keras.Model):
         input_signature: Any = None,
         **kwargs: Any,
     ) -> None:
+        layers = (layer for pipeline in self.pipelines for layer in pipeline.leaves())
+        is_unknown = input_signature is None and self.seen.inputs is None
+        if is_unknown and any(hasattr(layer, "height") for layer in layers):
+            raise ValueError(
+                "The layers resize, so the size of the inputs is not known yet. Call the model on "
+                "a batch first, or pass `input_signature`."
+            )
         signature = input_signature or self.seen.signature()
         super().export(filepath, format, verbose=verbose, input_signature=signature, **kwargs)
 
@@ -227,6 +249,10 @@ def _stage(x: Any) -> str | None:
 def _unwrapped(x: dict[str, Any]) -> Any:
     (inner,) = x.values()
     return inner
+
+
+def _zeros(shape: tuple[int | None, ...]) -> Tensor:
+    return ops.zeros((1, *(size or _ANY_SIZE for size in shape[1:])))
 
 
 def _to_tensor(value: Any) -> Tensor:

@@ -38,7 +38,10 @@ def text_inputs(inputs: Named, codebook: Codebook | None) -> list[str]:
     return [
         name
         for name, values in inputs.items()
-        if _rank(values) == 2 and dtype_of(values) in ("int32", "int64") and name != "categorical"
+        if name != "categorical"
+        and _rank(values) == 2
+        and values.shape[1] != 1
+        and dtype_of(values) in ("int32", "int64")
     ]
 
 

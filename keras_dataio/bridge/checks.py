@@ -89,8 +89,8 @@ def _top_label(
     if kind == "sparse":
         return units - 1
     if isinstance(model, AugmentedModel):
-        head = Head.of(shape, loss, True, model.num_classes)
-        if head.units and head.takes_as_ids((None, *spec.shape)):
+        head = Head.of(shape, loss, model.num_classes)
+        if head.units and head.takes_as_ids(keras.KerasTensor((None, *spec.shape), spec.dtype)):
             return head.units - 1
     if kind == "categorical" and one_a_row:
         raise DataError(

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from keras_dataio.errors import check_count
 from keras_dataio.layers.functional.draws import Interval
@@ -21,15 +24,17 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
 
 def interval(
     name: str,
-    value: Range,
+    value: Any,
     low: float = -math.inf,
     high: float = math.inf,
     *,
     around: float | None = None,
 ) -> Interval:
     """A pair of numbers. One number is a distance to either side of `around`, or else both ends."""
-    if isinstance(value, Sequence) and len(value) == 2:
-        first, last = (number(name, end, low, high) for end in value)
+    if value is None and around is not None:
+        return around, around
+    if np.shape(value) == (2,):
+        first, last = (number(name, end, low, high) for end in np.asarray(value).tolist())
         if first > last:
             raise ValueError(f"`{name}` must be (low, high). Received: {name}={value!r}")
         return first, last

@@ -15,10 +15,12 @@ from keras_dataio.layers.functional import boxes, draws
 from keras_dataio.layers.functional.tensors import Tensor
 from keras_dataio.layers.sample import (
     IMAGES,
+    KEYS,
     Sample,
+    check_entries,
     count_rows,
-    entries,
     image_size,
+    tensors,
     with_channels_last,
 )
 
@@ -44,14 +46,21 @@ class AugmentationLayer(keras.layers.Layer):
     def __init__(self, *, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.autocast = False  # Half precision would round labels, boxes and weights.
-        self.seed = seed
         if seed is not None:
             check_count("seed", seed, minimum=0)
-            # Layers are often all given one seed, and must not draw alike for that.
-            seed = zlib.crc32(f"{type(self).__name__} {seed}".encode()) >> 1
-        # It holds seed and step. Keras carries it through a compiled step, but not as a weight.
-        self.generator = keras.random.SeedGenerator(seed)
+        self.seed = None if seed is None else int(seed)
+        # It holds key and step. Keras carries it through a compiled step, but not as a weight.
+        self.generator = keras.random.SeedGenerator(None if seed is None else self._key(seed))
         self.built = True
+
+    def _key(self, *seeds: object) -> int:
+        """Layers are often all given one seed, and must not draw alike for that."""
+        return zlib.crc32(" ".join(map(str, (type(self).__name__, *seeds))).encode()) >> 1
+
+    def reseed(self, *seeds: object) -> None:
+        """Switches to another stream, at the same step."""
+        state = self.generator.state
+        state.assign(np.array([self._key(*seeds), state.numpy()[1]], state.dtype))
 
     def augment(self, sample: Sample) -> Sample:
         """The sample as a training step sees it."""
@@ -64,18 +73,53 @@ class AugmentationLayer(keras.layers.Layer):
     def transform(self, sample: Sample, training: bool) -> Sample:
         return self.augment(sample) if training else self.infer(sample)
 
-    def call(self, inputs: Tensor | Sample, training: bool = False) -> Tensor | Sample:
-        if not isinstance(inputs, dict):
-            return self.transform({self.bare_key: inputs}, training)[self.bare_key]
-        if not entries(inputs):
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, tuple):
             raise ValueError(
-                f"A dict input needs the key {self.bare_key!r}. Received: {list(inputs)}"
+                f"{type(self).__name__} takes a batch, or a dict such as "
+                "`{'images': images, 'labels': labels}`, but got a tuple."
             )
-        return self.transform(dict(inputs), training)
+        is_in_tf_graph = any(hasattr(values, "graph") for values in keras.tree.flatten(inputs))
+        if is_in_tf_graph and keras.backend.backend() != "tensorflow":
+            raise ValueError(
+                f"{type(self).__name__} runs on the model's backend, so it cannot be part of a "
+                "`tf.data` pipeline here. Put it into a `kd.AugmentedModel`."
+            )
+        return super().__call__(inputs, *args, **kwargs)
+
+    def call(self, inputs: Tensor | Sample, training: bool = False) -> Tensor | Sample:
+        sample = dict(inputs) if isinstance(inputs, dict) else {self.bare_key: inputs}
+        check_entries(sample, self.bare_key)
+        is_empty = tensors(sample, KEYS)[0].shape[0] == 0
+        sample = self.transform(sample, training and not is_empty)
+        return sample if isinstance(inputs, dict) else sample[self.bare_key]
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
-        # Training gives the same shapes, but JAX cannot trace it for a batch of unknown size.
-        return super().compute_output_spec(inputs, training=False)
+        """Traces inference, which gives the shapes of training too.
+
+        Unknown sizes are tried with two large numbers: the backends' own stand-ins are too small to
+        crop, or cannot be compared.
+        """
+
+        def trace(size: int) -> Any:
+            def sized(spec: keras.KerasTensor) -> keras.KerasTensor:
+                rows = 2 + size % 2 if spec.shape[0] is None else spec.shape[0]
+                return keras.KerasTensor(
+                    (rows, *(own or size for own in spec.shape[1:])), spec.dtype
+                )
+
+            specs = keras.tree.map_structure(sized, inputs)
+            return keras.Operation.compute_output_spec(self, specs, training=False)
+
+        def merged(first: keras.KerasTensor, second: keras.KerasTensor) -> keras.KerasTensor:
+            sizes = zip(first.shape, second.shape, strict=True)
+            return keras.KerasTensor([a if a == b else None for a, b in sizes], first.dtype)
+
+        return keras.tree.map_structure(merged, trace(8191), trace(8192))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        specs = keras.tree.map_shape_structure(keras.KerasTensor, input_shape)
+        return keras.tree.map_structure(lambda spec: spec.shape, self.compute_output_spec(specs))
 
     def uniform(self, sample: Sample, *shape: Any) -> Tensor:
         """For each row of the sample, new float32 numbers in [0, 1)."""
@@ -85,7 +129,8 @@ class AugmentationLayer(keras.layers.Layer):
         for side in shape:
             total = total * side
         numbers = draws.uniform(seed_and_step[0], seed_and_step[1], total)
-        state.assign(ops.cast(seed_and_step + ops.arange(2, dtype="int32"), state.dtype))
+        one_more_step = ops.arange(2, dtype="int32")
+        state.assign(ops.cast(seed_and_step + one_more_step, state.dtype))
         return ops.reshape(numbers, (rows, *shape))
 
     def save_own_variables(self, store: Any) -> None:
@@ -143,7 +188,7 @@ class ImageLayer(AugmentationLayer):
     def check(self, sample: Sample) -> None:
         image_size(sample)
         channels = sample[IMAGES].shape[3]
-        if self.reads_colors and channels not in (1, 3):
+        if channels is None or (self.reads_colors and channels not in (1, 3)):
             raise ValueError(
                 f"{type(self).__name__} needs images with 1 or 3 channels; check `data_format`. "
                 f"Received: channels={channels}"

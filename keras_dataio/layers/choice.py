@@ -1,6 +1,6 @@
 """Layers that pick other layers for each image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,36 @@ from keras.layers import Layer
 
 from keras_dataio.layers.arguments import number
 from keras_dataio.layers.base import register
+from keras_dataio.layers.foreign import rescales
 from keras_dataio.layers.functional.dispatch import Branch, Lottery, alike, dispatch
 from keras_dataio.layers.functional.tensors import Tensor, per_image
+from keras_dataio.layers.normalize import Normalize
+from keras_dataio.layers.one_hot import OneHot
 from keras_dataio.layers.pipeline import CompositeLayer, Pipeline, as_pipeline
 from keras_dataio.layers.sample import IMAGES, Sample, entries
 
+_ALWAYS = (Normalize, OneHot, keras.layers.Normalization)
+
 
 class _ChoosingLayer(CompositeLayer):
-    def choose(
-        self, sample: Sample, lottery: Lottery, pipelines: Sequence[Pipeline | None]
-    ) -> Sample:
-        """Gives each row the pipeline of its outcome. `None` leaves it as it is."""
+    def __init__(self, layers: list[Pipeline], **kwargs: Any) -> None:
+        super().__init__(layers, **kwargs)
+        for option in layers:
+            for layer in option.leaves():
+                # Alone, a `Rescaling` may be meant to darken some images.
+                if isinstance(layer, _ALWAYS) or (rescales(layer) and option.moves_pixels):
+                    raise ValueError(
+                        f"Evaluation needs {type(layer).__name__} too, but makes no random choice. "
+                        f"Put it after {type(self).__name__}."
+                    )
+
+    def choose(self, sample: Sample, lottery: Lottery) -> Sample:
+        """Gives each row the option of its outcome. One beyond them leaves it as it is."""
         picks = lottery.draw(self.uniform(sample, 2))
-        options = [partial(own.transform, training=True) if own else dict for own in pipelines]
+        options: list[Callable[[Sample], Sample]] = [
+            partial(pipeline.transform, training=True) for pipeline in self.layers
+        ]
+        options += [_unchanged] * (lottery.outcomes - len(options))
         if self.mixes_labels:  # A row's partner may have picked otherwise, so all see all rows.
             results = [option(entries(sample)) for option in options]
             return {**sample, **keras.tree.map_structure(partial(_select, picks), *results)}
@@ -48,6 +65,8 @@ class RandomChoice(_ChoosingLayer):
         probabilities: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
+        if not isinstance(layers, Iterable) or isinstance(probabilities, float):
+            raise ValueError("RandomChoice takes lists. For one layer, use `RandomApply`.")
         super().__init__([as_pipeline(option) for option in layers], **kwargs)
         odds = [1] * len(self.layers) if probabilities is None else probabilities
         self.probabilities = tuple(number("probabilities", each, 0) for each in odds)
@@ -59,7 +78,7 @@ class RandomChoice(_ChoosingLayer):
         self._lottery = Lottery(self.probabilities)
 
     def augment(self, sample: Sample) -> Sample:
-        return self.choose(sample, self._lottery, self.layers)
+        return self.choose(sample, self._lottery)
 
     def infer(self, sample: Sample) -> Sample:
         if not (self.moves_pixels and IMAGES in sample):
@@ -86,7 +105,14 @@ class RandomApply(_ChoosingLayer):
         self._lottery = Lottery([self.probability, 1 - self.probability])
 
     def augment(self, sample: Sample) -> Sample:
-        return self.choose(sample, self._lottery, [self.layers[0], None])
+        result = self.choose(sample, self._lottery)
+        if IMAGES in sample:  # At a probability of 1, nothing else would notice another size.
+            alike([result[IMAGES], sample[IMAGES]])
+        return result
+
+
+def _unchanged(sample: Sample) -> Sample:
+    return sample
 
 
 def _select(picks: Tensor, *options: Tensor) -> Tensor:

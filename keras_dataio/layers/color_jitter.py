@@ -42,10 +42,10 @@ class ColorJitter(ImageLayer):
         super().__init__(**kwargs)
         if all(amount is None for amount in (brightness, contrast, saturation, hue)):
             brightness, contrast, saturation, hue = _MILD
-        self.brightness = interval("brightness", brightness or 0, 0, around=1)
-        self.contrast = interval("contrast", contrast or 0, 0, around=1)
-        self.saturation = interval("saturation", saturation or 0, 0, around=1)
-        self.hue = interval("hue", hue or 0, -0.5, 0.5, around=0)
+        self.brightness = interval("brightness", brightness, 0, around=1)
+        self.contrast = interval("contrast", contrast, 0, around=1)
+        self.saturation = interval("saturation", saturation, 0, around=1)
+        self.hue = interval("hue", hue, -0.5, 0.5, around=0)
 
     def augment(self, sample: Sample) -> Sample:
         changes = (

@@ -39,4 +39,4 @@ class RandomFlip(GeometricLayer):
 
         signs = {axis: 1.0 - 2.0 * entry(which) for axis, which in chosen.items()}
         mirror = Affine(a=signs.get(2, 1.0), e=signs.get(1, 1.0))
-        return Warp(centred(mirror, size), size, shortcut=flip)
+        return Warp(centred(mirror, size), size, shortcut=flip, is_mirror=True)

@@ -7,7 +7,7 @@ from keras import ops
 from keras.layers import Layer
 
 from keras_dataio.layers.crop import center_crop, center_resize
-from keras_dataio.layers.functional.tensors import Size, dtype_of, real
+from keras_dataio.layers.functional.tensors import Size, dtype_of, is_float, real
 from keras_dataio.layers.functional.warp import Warp
 from keras_dataio.layers.geometric import warped
 from keras_dataio.layers.sample import (
@@ -105,7 +105,9 @@ def apply(layer: Layer, sample: Sample, training: bool, is_mixer: bool) -> Sampl
         _check_mixable(layer, sample)
         moving |= entries(sample, [LABELS])
     if not (moving and takes_dict(layer)):
-        return {**sample, IMAGES: layer(sample[IMAGES], training=training)}
+        images = sample[IMAGES]  # Arithmetic on uint8 would wrap.
+        images = real(images) if dtype_of(images) == "uint8" else images
+        return {**sample, IMAGES: layer(images, training=training)}
     # They write into the dicts that they get, and may turn class ids into floats.
     given: Sample = {
         key: dict(own) if isinstance(own, dict) else own for key, own in moving.items()
@@ -143,6 +145,14 @@ def _stand_in(layer: Layer, sample: Sample) -> Sample:
 
 
 def _check_followers(layer: Layer, sample: Sample, moving: Sample) -> None:
+    # Keras 3.10 interpolates masks. Later versions pass "nearest" to `_transform_images`.
+    blurs = getattr(layer, "interpolation", "nearest") != "nearest" and not _is_cv(layer)
+    has_ids = not all(map(is_float, tensors(sample, [MASKS])))
+    if blurs and has_ids and not hasattr(layer, "_transform_images"):
+        raise ValueError(
+            f"{layer.name!r} would blend the class ids of the masks. Use one of `kd.layers`, or "
+            "pass `interpolation='nearest'`."
+        )
     has_several = len(tensors(sample, [MASKS])) > 1 or any(
         map(is_per_pixel, tensors(sample, [WEIGHTS]))
     )

@@ -22,7 +22,6 @@ from keras_dataio.layers.sample import (
     BOXES,
     FEATURES,
     IMAGES,
-    INPUTS,
     LABELS,
     MASKS,
     TOKENS,
@@ -80,9 +79,10 @@ class MixUp(_MixingLayer):
             return sample
         partners, share = self.pair(sample, self.uniform(sample, 3))
         _check_blendable(sample, MASKS, "MixUp")
-        if all(map(_holds_ids, tensors(sample, INPUTS))):
+        if all(map(_holds_ids, tensors(sample, (IMAGES, FEATURES)))):
             raise ValueError("MixUp blends pixels or float features, but got only ids.")
-        keys = (*INPUTS, LABELS, WEIGHTS, MASKS)
+        keys = (IMAGES, FEATURES, LABELS, WEIGHTS, MASKS)
+        sample = mapped(sample, [TOKENS], lambda tokens: _dominant(tokens, partners, share))
         return mapped(_with_real_weights(sample), keys, lambda own: _blend(own, partners, share))
 
 
@@ -118,7 +118,8 @@ class CutMix(_MixingLayer):
 
         sample = mapped(_with_real_weights(sample), (IMAGES, MASKS), paste)
         sample = mapped(sample, [WEIGHTS], lambda own: (paste if is_per_pixel(own) else blend)(own))
-        return mapped(sample, (TOKENS, FEATURES, LABELS), blend)
+        sample = mapped(sample, [TOKENS], lambda tokens: _dominant(tokens, partners, share))
+        return mapped(sample, (FEATURES, LABELS), blend)
 
 
 def _stretch(numbers: Tensor, share: Tensor, side: Tensor) -> tuple[Tensor, Tensor]:
@@ -129,10 +130,14 @@ def _stretch(numbers: Tensor, share: Tensor, side: Tensor) -> tuple[Tensor, Tens
 
 
 def _blend(values: Tensor, partners: Tensor, share: Tensor) -> Tensor:
-    other, share = take_rows(values, partners), per_image(share, values)
     if _holds_ids(values):
-        return ops.where(share >= 0.5, values, other)
-    return real(other) + share * (real(values) - real(other))
+        return _dominant(values, partners, share)
+    other = real(take_rows(values, partners))
+    return other + per_image(share, values) * (real(values) - other)
+
+
+def _dominant(values: Tensor, partners: Tensor, share: Tensor) -> Tensor:
+    return ops.where(per_image(share >= 0.5, values), values, take_rows(values, partners))
 
 
 def _holds_ids(values: Tensor) -> bool:

@@ -12,7 +12,7 @@ from keras_dataio.layers.functional import operations
 from keras_dataio.layers.functional.affine import Affine
 from keras_dataio.layers.functional.dispatch import Branch, Lottery, dispatch
 from keras_dataio.layers.functional.levels import from_levels, to_levels
-from keras_dataio.layers.functional.operations import GREY, NAMES, RECOLORINGS, WARPS
+from keras_dataio.layers.functional.operations import CUTOUT, GREY, NAMES, RECOLORINGS, WARPS
 from keras_dataio.layers.functional.tensors import Tensor, real, size_of, take_rows
 from keras_dataio.layers.functional.warp import Warp, resample
 from keras_dataio.layers.sample import IMAGES, Sample, move_targets
@@ -32,10 +32,11 @@ class Menu:
     def __init__(self, lottery: Lottery, names: Sequence[str]) -> None:
         self.operations = [NAMES.index(name) for name in names]
         self.families = [family(name) for name in names]
-        self.spans = [
-            lottery.spans(outcome for outcome, own in enumerate(self.families) if own == wanted)
-            for wanted in range(family(NAMES[-1]) + 1)
-        ]
+        self.spans = {
+            name: lottery.spans(at for at, own in enumerate(self.families) if own == family(name))
+            for name in NAMES
+        }
+        self.warp_spans = self.spans[WARPS[0]]
         self.other_spans = lottery.spans(at for at, own in enumerate(self.families) if own)
 
 
@@ -73,8 +74,6 @@ class OperationLayer(ImageLayer):
 
     def augment(self, sample: Sample) -> Sample:
         images = sample[IMAGES]
-        if images.shape[0] == 0:
-            return sample
         sample = self.operate({**sample, IMAGES: to_levels(images, self.black, self.white)})
         return {**sample, IMAGES: from_levels(sample[IMAGES], images, self.black, self.white)}
 
@@ -85,27 +84,26 @@ class OperationLayer(ImageLayer):
         images, strength = sample[IMAGES], levels / MAX_LEVEL
         size, extents = size_of(images), operations.Extents(self.translate, self.cutout / 2)
         picks = take_rows(ops.convert_to_tensor(menu.operations, "int32"), outcomes)
-        families = ops.maximum(picks - (len(WARPS) - 1), 0)
+        families = take_rows(ops.convert_to_tensor(menu.families, "int32"), outcomes)
         signed = strength * (2.0 * real(draws[:, 0] < 0.5) - 1.0)
         matrices = operations.warps(picks, signed, size, extents)
         warp = Warp(matrices, size, False, "constant", GREY, self.mask_fill)
         entries = ops.stack(list(matrices), axis=1)
 
         def warping(warp: Warp) -> Branch:
-            return Branch(partial(_warp_rows, warp), menu.spans[0], (entries,))
+            return Branch(partial(_warp_rows, warp), menu.warp_spans, (entries,))
 
         def move(masks: Tensor, warps: Sequence[Warp]) -> Tensor:
             branches = [warping(warps[0]), Branch(lambda own: own, menu.other_spans)]
             return dispatch(ops.minimum(families, 1), branches, masks)
 
-        if menu.spans[0]:
+        if menu.warp_spans:
             sample = move_targets(sample, [warp], self.bounding_box_format, move)
         cutout = partial(operations.cutout, extents=extents)
-        recolorings = zip(RECOLORINGS.values(), menu.spans[2:], strict=True)
-        branches = [
+        branches = [  # One for each family, in order.
             warping(warp),
-            Branch(cutout, menu.spans[1], (strength, draws[:, 1:])),
-            *(Branch(recolor, spans, (strength,)) for recolor, spans in recolorings),
+            Branch(cutout, menu.spans[CUTOUT], (strength, draws[:, 1:])),
+            *(Branch(work, menu.spans[name], (strength,)) for name, work in RECOLORINGS.items()),
         ]
         return {**sample, IMAGES: dispatch(families, branches, images)}
 

@@ -1,6 +1,7 @@
 """Applies a list of layers, ours or not, to a batch and what belongs to it."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -28,6 +29,25 @@ class CompositeLayer(AugmentationLayer):
             else not foreign.keeps_places(layer)
             for layer in layers
         )
+        formats = {getattr(layer, "bounding_box_format", None) for layer in self.leaves()} - {None}
+        if len(formats) > 1:
+            raise ValueError(
+                f"The layers must share one `bounding_box_format`. Received: {formats}"
+            )
+        self._separate_streams()
+
+    def _separate_streams(self) -> None:
+        """Passes the seed on to layers with none, and keeps equal seeds from drawing alike."""
+        earlier: Counter[tuple[type, int | None]] = Counter()
+        for layer in self._flatten_layers(include_self=False):
+            if not isinstance(layer, AugmentationLayer):
+                continue
+            twins = earlier[type(layer), layer.seed]
+            earlier[type(layer), layer.seed] += 1
+            if layer.seed is None and self.seed is not None:
+                layer.reseed("within", self.seed, twins)
+            elif layer.seed is not None and twins:
+                layer.reseed(layer.seed, twins)
 
     def leaves(self) -> Iterator[Layer]:
         """The layers inside that do the work, in order."""
@@ -57,6 +77,7 @@ class Pipeline(CompositeLayer):
     def __init__(self, layers: Layer | Iterable[Layer], **kwargs: Any) -> None:
         super().__init__(list(_flattened(layers)), **kwargs)
         self._check_value_ranges()
+        self.bare_key = getattr(next(self.leaves(), None), "bare_key", self.bare_key)
         self._mixers = tuple(map(foreign.mixes_labels, self.layers))
         for layer in self.layers:
             if not isinstance(layer, AugmentationLayer) and not foreign.compiles(layer):
@@ -68,9 +89,8 @@ class Pipeline(CompositeLayer):
                 )
 
     def transform(self, sample: Sample, training: bool) -> Sample:
-        formats = [isinstance(own, GeometricLayer) and own.data_format for own in self.layers]
-        for is_geometric, run in itertools.groupby(range(len(formats)), key=formats.__getitem__):
-            if is_geometric:
+        for data_format, run in itertools.groupby(range(len(self.layers)), self._fused_format):
+            if data_format:
                 sample = apply_together([self.layers[at] for at in run], sample, training)
                 continue
             for at in run:
@@ -79,6 +99,10 @@ class Pipeline(CompositeLayer):
                 else:
                     sample = foreign.apply(self.layers[at], sample, training, self._mixers[at])
         return sample
+
+    def _fused_format(self, at: int) -> str | None:
+        """Neighbours with the same answer sample together. `None` is for the others."""
+        return self.layers[at].data_format if isinstance(self.layers[at], GeometricLayer) else None
 
     def _check_value_ranges(self) -> None:
         """A layer that takes rescaled pixels for 0..255 would spoil them without failing."""

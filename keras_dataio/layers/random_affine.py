@@ -50,10 +50,10 @@ class RandomAffine(GeometricLayer):
         check_choice("fill_mode", fill_mode, FILL_MODES)
         if all(amount is None for amount in (degrees, zoom, shift, shear)):
             degrees, zoom, shift, shear = _MILD
-        self.degrees = interval("degrees", degrees or 0, -360, 360, around=0)
-        self.zoom = interval("zoom", zoom or 0, 0.01, 100, around=1)
-        self.shift = interval("shift", shift or 0, -1, 1, around=0)
-        self.shear = interval("shear", shear or 0, -89, 89, around=0)
+        self.degrees = interval("degrees", degrees, -360, 360, around=0)
+        self.zoom = interval("zoom", zoom, 0.01, 100, around=1)
+        self.shift = interval("shift", shift, -1, 1, around=0)
+        self.shear = interval("shear", shear, -89, 89, around=0)
         self.interpolation = interpolation
         self.fill_mode = fill_mode
 

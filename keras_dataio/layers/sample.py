@@ -38,7 +38,22 @@ def _skipping_none(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], T
 
 
 def tensors(sample: Sample, keys: Sequence[str]) -> list[Tensor]:
-    return [values for values in keras.tree.flatten(entries(sample, keys)) if values is not None]
+    found = keras.tree.flatten(list(entries(sample, keys).values()))
+    return [values for values in found if values is not None]
+
+
+def check_entries(sample: Sample, needed: str) -> None:
+    """Refuses a dict whose entries would not stay together."""
+    if not entries(sample):
+        raise ValueError(f"A dict input needs the key {needed!r}. Received: {list(sample)}")
+    for key, meant in {"boxes": BOXES, "mask": MASKS, "masks": MASKS}.items():
+        if key in sample:
+            raise ValueError(f"{key!r} would not move with the images. Name it {meant!r}.")
+    counts = [tuple(values.shape)[:1] for values in tensors(sample, KEYS)]
+    if not all(could_equal(count, counts[0]) for count in counts):
+        raise ValueError(
+            f"{list(entries(sample))} must have one row for each image. Received: {counts} rows"
+        )
 
 
 def count_rows(sample: Sample) -> Tensor:
@@ -99,5 +114,7 @@ def move_targets(
                 "A layer that moves boxes must know their format. Pass it, for example as "
                 "`bounding_box_format='xyxy'`."
             )
+        if any(warp.fill_mode in ("reflect", "wrap") for warp in warps):
+            raise ValueError("This `fill_mode` would copy objects without their boxes.")
         sample[BOXES] = move_boxes(sample[BOXES], box_format, size_of(sample[IMAGES]), warps)
     return sample

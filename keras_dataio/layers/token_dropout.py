@@ -49,6 +49,8 @@ class TokenDropout(AugmentationLayer):
             )
 
         def drop(tokens: Tensor) -> Tensor:
+            if dtype_of(tokens).endswith("float16"):
+                raise ValueError("Half precision has rounded the ids. Use an int32 `keras.Input`.")
             dropped = self.uniform(sample, *ops.shape(tokens)[1:]) < self.rate
             for kept in self.keep:
                 dropped = dropped & ops.not_equal(tokens, kept)

@@ -41,7 +41,7 @@ def move_boxes(entry: Any, box_format: str, size: Size, warps: Sequence[Warp]) -
         return moved
     result = {**entry, "boxes": moved}
     for key in CLASS_KEYS:
-        if key in entry and len(entry[key].shape) == len(given.shape) - 1:
+        if key in entry and tuple(entry[key].shape)[len(given.shape) - 1 :] in ((), (1,)):
             classes = entry[key]
             classes = ops.cast(classes, "int32") if dtype_of(classes) == "uint8" else classes
             left = ops.reshape(is_lost & ~is_padding, ops.shape(classes))

@@ -75,11 +75,11 @@ def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
 
 
 def grey(images: Tensor) -> Tensor:
-    """The luma of ITU-R BT.601."""
+    """The luma of ITU-R BT.601, in the 16-bit weights with which float32 is exact."""
     if images.shape[-1] == 1:
         return images
     red, green, blue = _channels(images)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    return (19595.0 * red + 38470.0 * green + 7471.0 * blue) * 2.0**-16
 
 
 def mean_grey(images: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ class Lottery:
     """
 
     def __init__(self, odds: Sequence[float]) -> None:
+        self.outcomes = len(odds)
         ends = list(itertools.accumulate(odds))
         self._bounds = [0, *(round(end / ends[-1] * _TICKETS) for end in ends)]
 
@@ -62,7 +63,11 @@ class Branch(NamedTuple):
 
 
 def dispatch(picks: Tensor, branches: Sequence[Branch], batch: Any) -> Any:
-    """Each row of the result is what its pick of the branches makes of that row of `batch`."""
+    """Each row of the result is what its pick of the branches makes of that row of `batch`.
+
+    For the picks 1 0 1 and two slots a branch, the queue is the rows 1 0 2, the slots hold
+    1 0 | 0 2, and the result is the slots 2 0 3.
+    """
     count = ops.shape(picks)[0]
     sizes = [sum(_images_within(span, count) for span in branch.spans) for branch in branches]
     starts = [0, *itertools.accumulate(sizes)]

@@ -5,6 +5,7 @@ from keras import ops
 from keras_dataio.layers.functional.tensors import (
     Tensor,
     as_lines,
+    constant,
     dtype_of,
     is_float,
     per_image,
@@ -25,13 +26,15 @@ def to_levels(images: Tensor, low: float, high: float) -> Tensor:
 
 def from_levels(levels: Tensor, like: Tensor, low: float, high: float) -> Tensor:
     if (low, high) != (0, WHITE):
-        levels = ops.clip(real(levels) * ((high - low) / WHITE) + low, low or 0, high or 0)
+        levels = ops.clip(
+            real(levels) * ((high - low) / WHITE) + low, constant(low), constant(high)
+        )
         levels = levels if is_float(like) else ops.round(levels)
     return ops.cast(levels, dtype_of(like))
 
 
 def truncated(values: Tensor) -> Tensor:
-    """Floats as uint8: clipped, and rounded down as Pillow does."""
+    """Floats as uint8: clipped, and rounded down."""
     return ops.cast(ops.clip(values, 0, float(WHITE)), "uint8")
 
 

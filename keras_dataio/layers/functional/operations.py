@@ -27,12 +27,20 @@ def _whole(amounts: Tensor) -> Tensor:
     return ops.floor(amounts + 1e-4)
 
 
+def _nearest(values: Tensor) -> Tensor:
+    return ops.floor(values + 0.5)
+
+
+def _grey_levels(values: Tensor) -> Tensor:
+    return _nearest(color.grey(values))
+
+
 def _enhancing(base: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
     """Scales the distance from a degenerate image of whole levels, as Pillow's enhancers do."""
 
     def enhance(images: Tensor, strength: Tensor) -> Tensor:
         values = real(images)
-        return levels.truncated(color.blend(ops.round(base(values)), values, _factor(strength)))
+        return levels.truncated(color.blend(base(values), values, _factor(strength)))
 
     return enhance
 
@@ -48,8 +56,8 @@ RECOLORINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Posterize": lambda images, m: levels.posterize(images, _whole(4.0 * m)),
     "Solarize": lambda images, m: levels.solarize(images, _whole(256.0 * m)),
     "SolarizeAdd": lambda images, m: levels.solarize_add(images, _whole(110.0 * m)),
-    "Color": _enhancing(color.grey),
-    "Contrast": _enhancing(color.mean_grey),
+    "Color": _enhancing(_grey_levels),
+    "Contrast": _enhancing(lambda values: _nearest(color.mean_grey(_grey_levels(values)))),
     "Brightness": lambda images, m: levels.truncated(color.brightness(real(images), _factor(m))),
     "Sharpness": lambda images, m: levels.truncated(color.sharpness(images, _factor(m))),
     IDENTITY: lambda images, _: images,

@@ -40,9 +40,26 @@ def where_pixels(chosen: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return ops.where(chosen[..., None] if len(second.shape) == 4 else chosen, first, second)
 
 
+def constant(value: float) -> float:
+    """For `keras.ops`: Keras tests the sign of 0.0, which breaks a `torch.compile` graph."""
+    return value or 0
+
+
+def check_fill(value: float, images: Tensor) -> None:
+    """Each backend would wrap or clip it in its own way."""
+    if is_float(images):
+        return
+    dtype = dtype_of(images)
+    bits = 1 if dtype == "bool" else int(dtype.split("int")[1])
+    lowest = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
+    if value != int(value) or not lowest <= value < lowest + 2**bits:
+        raise ValueError(f"Cannot fill {dtype} with {value:g}. Check `fill_value` and `mask_fill`.")
+
+
 def filled(chosen: Tensor, value: float, images: Tensor) -> Tensor:
     """Sets the `chosen` pixels to `value`, and keeps the dtype."""
-    return where_pixels(chosen, ops.cast(value or 0, dtype_of(images)), images)
+    check_fill(value, images)
+    return where_pixels(chosen, ops.cast(constant(value), dtype_of(images)), images)
 
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from keras_dataio.layers.functional.tensors import (
     Size,
     Tensor,
     cast_like,
+    check_fill,
     dtype_of,
     filled,
     real,
@@ -37,6 +38,7 @@ class Warp(NamedTuple):
         fill_value: What `"constant"` fills images with.
         mask_fill: What `"constant"` fills masks with.
         shortcut: The same step without sampling, if there is such a way.
+        is_mirror: Whether the output has just the edges of the input.
     """
 
     affine: Affine
@@ -46,6 +48,7 @@ class Warp(NamedTuple):
     fill_value: float = 0
     mask_fill: float = 0
     shortcut: Callable[[Tensor], Tensor] | None = None
+    is_mirror: bool = False
 
     def for_masks(self, fill: float | None = None) -> "Warp":
         return self._replace(bilinear=False, fill_value=self.mask_fill if fill is None else fill)
@@ -63,17 +66,20 @@ def resample(images: Tensor, warps: Sequence[Warp]) -> Tensor:
     x = real(ops.arange(width, dtype="int32"))[None, None, :] + 0.5
     y = real(ops.arange(height, dtype="int32"))[None, :, None] + 0.5
     inputs = [size_of(images), *(warp.size for warp in warps[:-1])]
+    is_bilinear = any(warp.bilinear for warp in warps)
     borders: list[Border] = []
     # Each step keeps its own border: what one cuts off, no later one brings back.
-    for warp, (rows, columns) in zip(warps[::-1], inputs[::-1], strict=True):
+    for at, warp in reversed(list(enumerate(warps))):
+        rows, columns = inputs[at]
         x, y = warp.affine.apply(x, y)
         if warp.fill_mode == "constant":
             outside = ((x < 0.0) | (x >= real(columns))) | ((y < 0.0) | (y >= real(rows)))
             borders.insert(0, (outside, warp.fill_value))
         elif warp.fill_mode:
             x, y = _fold(x, real(columns), warp.fill_mode), _fold(y, real(rows), warp.fill_mode)
-    sample = _bilinear if any(warp.bilinear for warp in warps) else _nearest
-    return sample(images, x, y, borders)
+        if is_bilinear and at and not warps[at - 1].is_mirror:
+            x, y = _fold(x, real(columns), "nearest"), _fold(y, real(rows), "nearest")
+    return (_bilinear if is_bilinear else _nearest)(images, x, y, borders)
 
 
 def _fold(points: Tensor, side: Tensor, mode: str) -> Tensor:
@@ -101,6 +107,8 @@ def _with_spares(images: Tensor, values: Sequence[float]) -> Tensor:
     """
     if not values:
         return images
+    for value in values:
+        check_fill(value, images)
     count, *sizes = ops.shape(images)
     channels = sizes[2] if sizes[2:] else 1
     rows = ops.reshape(images, (count, sizes[0] * sizes[1] * channels))
