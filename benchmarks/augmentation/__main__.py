@@ -90,7 +90,9 @@ def measure(job, side, batch, options, rng):
             contenders["Pillow"] = stack.enter_context(pillow.rand_augment(pixels))
         first, seconds = runs.race(contenders, options.rounds)
     own = seconds.pop("ours")
-    ratios = "; ".join(f"{name} {peer / own:.2f}x" for name, peer in seconds.items())
+    ratios = "; ".join(
+        f"{name} {peer / own:.2f}x ({batch / peer:,.0f})" for name, peer in seconds.items()
+    )
     print(f"| {job} | {side} | {batch} | {batch / own:,.0f} | {first['ours']:.1f} s | {ratios} |")
 
 
@@ -126,7 +128,7 @@ def main():
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(options.seed)
     print(f"Keras {keras.version()} on {BACKEND}, {runs.device()}, {os.cpu_count()} cores\n")
-    print("| Job | Side | Batch | Images/s | First call | Times faster than |")
+    print("| Job | Side | Batch | Images/s | First call | Times faster than (images/s) |")
     print("|---|--:|--:|--:|--:|---|")
     for job in options.only:
         for side, batch in ((32, 4 * options.batch), (224, options.batch)):

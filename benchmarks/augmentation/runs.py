@@ -1,6 +1,5 @@
 """Turns layers into functions that run a number of steps on the device, and times those."""
 
-import statistics
 import time
 
 import keras
@@ -80,8 +79,8 @@ def seconds(run, steps):
 
 
 def race(runs, rounds, turn_seconds=0.5):
-    """Each run's first call, and its median seconds a step. The runs take turns."""
+    """Each run's first call, and its seconds a step in its best turn: noise only ever slows."""
     first = {name: seconds(run, 1) for name, run in runs.items()}
     steps = {name: max(round(turn_seconds / seconds(run, 1)), 1) for name, run in runs.items()}
     turns = [{name: seconds(run, steps[name]) for name, run in runs.items()} for _ in range(rounds)]
-    return first, {name: statistics.median(turn[name] for turn in turns) for name in runs}
+    return first, {name: min(turn[name] for turn in turns) for name in runs}

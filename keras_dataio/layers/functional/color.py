@@ -5,7 +5,14 @@ Nothing is clipped. A factor of 1 changes nothing.
 
 from keras import ops
 
-from keras_dataio.layers.functional.tensors import Tensor, as_lines, cast_like, per_image, real
+from keras_dataio.layers.functional.tensors import (
+    Tensor,
+    as_lines,
+    cast_like,
+    per_image,
+    real,
+    unfused,
+)
 
 
 def brightness(images: Tensor, factor: Tensor) -> Tensor:
@@ -68,10 +75,7 @@ def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
     lines = sum(
         weight * lines[:, :, at * step : (at + width) * step] for at, weight in enumerate(weights)
     )
-    # Rewriting one value stops XLA from fusing these sums into a loop over channels, 8x slower.
-    lines = cast_like(lines, images)
-    lines = ops.scatter_update(lines, ops.zeros((2, 3), "int32"), ops.tile(lines[0, 0, :1], [2]))
-    return ops.reshape(lines, (count, height, width, step))
+    return ops.reshape(unfused(cast_like(lines, images)), (count, height, width, step))
 
 
 def grey(images: Tensor) -> Tensor:

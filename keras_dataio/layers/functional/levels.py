@@ -11,6 +11,7 @@ from keras_dataio.layers.functional.tensors import (
     per_image,
     real,
     take_rows,
+    unfused,
 )
 
 LEVELS = 256
@@ -88,8 +89,7 @@ def equalize(images: Tensor) -> Tensor:
     step = below_highest // WHITE
     table = ops.minimum((below + step // 2) // ops.maximum(step, 1), WHITE)
     table = ops.cast(ops.where(step > 0, table, ops.arange(LEVELS, dtype="int32")), "uint8")
-    # It is sorted already. But XLA cannot fuse a sort, and else works out the table for each pixel.
-    values = take_rows(ops.reshape(ops.sort(table), (-1,)), bins)
+    values = take_rows(ops.reshape(unfused(table), (-1,)), bins)
     return ops.reshape(values, (-1, height, width, channels))
 
 

@@ -7,7 +7,15 @@ from keras import ops
 
 from keras_dataio.layers.functional import affine, color, levels
 from keras_dataio.layers.functional.draws import below
-from keras_dataio.layers.functional.tensors import Size, Tensor, filled, real, rectangle, size_of
+from keras_dataio.layers.functional.tensors import (
+    Size,
+    Tensor,
+    filled,
+    real,
+    rectangle,
+    size_of,
+    unfused,
+)
 
 GREY = 128
 IDENTITY = "Identity"
@@ -35,6 +43,10 @@ def _grey_levels(values: Tensor) -> Tensor:
     return _nearest(color.grey(values))
 
 
+def _mean_grey_level(values: Tensor) -> Tensor:
+    return _nearest(color.mean_grey(unfused(_grey_levels(values))))
+
+
 def _enhancing(base: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
     """Scales the distance from a degenerate image of whole levels, as Pillow's enhancers do."""
 
@@ -57,7 +69,7 @@ RECOLORINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Solarize": lambda images, m: levels.solarize(images, _whole(256.0 * m)),
     "SolarizeAdd": lambda images, m: levels.solarize_add(images, _whole(110.0 * m)),
     "Color": _enhancing(_grey_levels),
-    "Contrast": _enhancing(lambda values: _nearest(color.mean_grey(_grey_levels(values)))),
+    "Contrast": _enhancing(_mean_grey_level),
     "Brightness": lambda images, m: levels.truncated(color.brightness(real(images), _factor(m))),
     "Sharpness": lambda images, m: levels.truncated(color.sharpness(images, _factor(m))),
     IDENTITY: lambda images, _: images,

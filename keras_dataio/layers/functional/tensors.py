@@ -45,21 +45,22 @@ def constant(value: float) -> float:
     return value or 0
 
 
-def check_fill(value: float, images: Tensor) -> None:
-    """Each backend would wrap or clip it in its own way."""
-    if is_float(images):
-        return
+def fill_like(value: float, images: Tensor) -> Tensor:
+    """`value` in the dtype of `images`. What does not fit, each backend would bend its own way."""
     dtype = dtype_of(images)
-    bits = 1 if dtype == "bool" else int(dtype.split("int")[1])
-    lowest = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
-    if value != int(value) or not lowest <= value < lowest + 2**bits:
-        raise ValueError(f"Cannot fill {dtype} with {value:g}. Check `fill_value` and `mask_fill`.")
+    if not is_float(images):
+        bits = 1 if dtype == "bool" else int(dtype.split("int")[1])
+        lowest = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
+        if value != int(value) or not lowest <= value < lowest + 2**bits:
+            raise ValueError(
+                f"Cannot fill {dtype} with {value:g}. Check `fill_value`, `mask_fill`."
+            )
+    return ops.cast(constant(value), dtype)
 
 
 def filled(chosen: Tensor, value: float, images: Tensor) -> Tensor:
     """Sets the `chosen` pixels to `value`, and keeps the dtype."""
-    check_fill(value, images)
-    return where_pixels(chosen, ops.cast(constant(value), dtype_of(images)), images)
+    return where_pixels(chosen, fill_like(value, images), images)
 
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
@@ -70,6 +71,18 @@ def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     if keras.backend.backend() == "jax":
         return values.take(rows, axis=0, mode="clip")
     return ops.take(values, rows, axis=0)
+
+
+def unfused(values: Tensor) -> Tensor:
+    """The same values, which XLA must finish before it goes on: it cannot fuse a scatter.
+
+    Fused into a lookup or a loop over channels, arithmetic runs for one value at a time.
+    """
+    if keras.backend.backend() == "torch" or values.shape[0] == 0:
+        return values
+    first = ops.reshape(values[(slice(0, 1),) * len(values.shape)], (1,))
+    origin = ops.zeros((2, len(values.shape)), "int32")  # Once would become a fusible slice.
+    return ops.scatter_update(values, origin, ops.tile(first, [2]))
 
 
 def size_of(images: Tensor) -> Size:

@@ -13,12 +13,12 @@ from keras_dataio.layers.functional.tensors import (
     Size,
     Tensor,
     cast_like,
-    check_fill,
-    dtype_of,
-    filled,
+    constant,
+    fill_like,
     real,
     size_of,
     take_rows,
+    unfused,
 )
 
 FILL_MODES = ("constant", "nearest", "reflect", "wrap")
@@ -92,56 +92,54 @@ def _fold(points: Tensor, side: Tensor, mode: str) -> Tensor:
 
 
 def _nearest(images: Tensor, x: Tensor, y: Tensor, borders: Sequence[Border]) -> Tensor:
-    count, height, width = ops.shape(images)[:3]
-    indices = _row_starts(images, _index(y, height)) + _index(x, width)
-    for spare, (outside, _) in enumerate(borders):
-        indices = ops.where(outside, (count + spare) * height * width, indices)
-    return _pixels(_with_spares(images, [value for _, value in borders]), indices)
-
-
-def _with_spares(images: Tensor, values: Sequence[float]) -> Tensor:
-    """Appends an image for each value, which its first pixel has.
-
-    Fetching a fill like any pixel is twice as fast on a CPU as choosing afterwards. The scatter
-    keeps XLA from turning it back into a choice.
-    """
-    if not values:
-        return images
-    for value in values:
-        check_fill(value, images)
-    count, *sizes = ops.shape(images)
-    channels = sizes[2] if sizes[2:] else 1
-    rows = ops.reshape(images, (count, sizes[0] * sizes[1] * channels))
-    rows = ops.concatenate([rows, *[rows[:1]] * len(values)], axis=0)
-    places = [(spare, channel) for spare in range(len(values)) for channel in range(channels)]
-    fills = ops.convert_to_tensor([values[spare] for spare, _ in places], "float32")
-    spares, columns = (ops.convert_to_tensor(own, "int32") for own in zip(*places, strict=True))
-    indices = ops.stack([count + spares, columns], axis=1)
-    rows = ops.scatter_update(rows, indices, ops.cast(fills, dtype_of(images)))
-    return ops.reshape(rows, (-1, *sizes))
+    height, width = size_of(images)
+    pixels, places = _lay_out(images, _index(x, width), _index(y, height), borders)
+    return _look_up(pixels, places)
 
 
 def _bilinear(images: Tensor, x: Tensor, y: Tensor, borders: Sequence[Border]) -> Tensor:
     height, width = size_of(images)
-    left, right, rightness = _neighbours(x, width)
-    upper, lower, lowness = _neighbours(y, height)
+    (left, rightness, across), (top, lowness, down) = _between(x, width), _between(y, height)
+    pixels, places = _lay_out(images, left, top, borders)
+    places = unfused(places)
 
-    def along(rows: Tensor) -> Tensor:
-        starts = _row_starts(images, rows)
-        first, second = (real(_pixels(images, starts + at)) for at in (left, right))
+    def along(starts: Tensor) -> Tensor:
+        first, second = real(_look_up(pixels, starts)), real(_look_up(pixels, starts + across))
         return _lerp(first, second, rightness)
 
-    result = cast_like(_lerp(along(upper), along(lower), lowness), images)
-    for outside, value in borders:
-        result = filled(outside, value, result)
-    return result
+    return cast_like(_lerp(along(places), along(places + down * width), lowness), images)
 
 
-def _neighbours(points: Tensor, side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The pixels before and after each point, and the share of the second."""
-    points = ops.clip(points - 0.5, 0, real(side - 1))
-    before = ops.cast(points, "int32")
-    return before, ops.minimum(before + 1, side - 1), (points - real(before))[..., None]
+def _lay_out(
+    images: Tensor, columns: Tensor, rows: Tensor, borders: Sequence[Border]
+) -> tuple[Tensor, Tensor]:
+    """All pixels of the batch end to end, and where each pixel of the output is among them.
+
+    Each border adds an image of its fill. Fetching that like any other pixel is twice as fast on a
+    CPU as choosing afterwards.
+    """
+    count, height, width, *channels = ops.shape(images)
+    places = (ops.arange(count, dtype="int32")[:, None, None] * height + rows) * width + columns
+    if borders:
+        length = height * width * (channels[0] if channels else 1)
+        fills = [ops.broadcast_to(fill_like(value, images), (1, length)) for _, value in borders]
+        images = unfused(ops.concatenate([ops.reshape(images, (count, length)), *fills], axis=0))
+    for added, (outside, _) in enumerate(borders):
+        places = ops.where(outside, (count + added) * height * width, places)
+    return ops.reshape(images, (-1, *channels)), places
+
+
+def _look_up(pixels: Tensor, places: Tensor) -> Tensor:
+    found = take_rows(pixels, ops.reshape(places, (-1,)))
+    return ops.reshape(found, (*ops.shape(places), *pixels.shape[1:]))
+
+
+def _between(points: Tensor, side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixel before each point, the share of the next, and the step to that: 0 if none is."""
+    step = min(side - 1, 1) if isinstance(side, int) else ops.minimum(side - 1, 1)
+    points = ops.clip(points - 0.5, 0, constant(real(side - 1)))
+    before = ops.minimum(ops.cast(points, "int32"), side - 1 - step)
+    return before, (points - real(before))[..., None], step
 
 
 def _lerp(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
@@ -149,16 +147,4 @@ def _lerp(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
 
 
 def _index(points: Tensor, side: Tensor) -> Tensor:
-    return ops.cast(ops.clip(points, 0, real(side - 1)), "int32")
-
-
-def _row_starts(images: Tensor, rows: Tensor) -> Tensor:
-    count, height, width = ops.shape(images)[:3]
-    return (ops.arange(count, dtype="int32")[:, None, None] * height + rows) * width
-
-
-def _pixels(images: Tensor, indices: Tensor) -> Tensor:
-    """The pixels at `indices` into all of the batch's pixels, laid end to end."""
-    channels = tuple(images.shape[3:])
-    pixels = take_rows(ops.reshape(images, (-1, *channels)), ops.reshape(indices, (-1,)))
-    return ops.reshape(pixels, (*ops.shape(indices), *channels))
+    return ops.cast(ops.clip(points, 0, constant(real(side - 1))), "int32")
