@@ -40,9 +40,9 @@ def where_pixels(chosen: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return ops.where(chosen[..., None] if len(second.shape) == 4 else chosen, first, second)
 
 
-def constant(value: float) -> float:
+def constant(value: Tensor) -> Tensor:
     """For `keras.ops`: Keras tests the sign of 0.0, which breaks a `torch.compile` graph."""
-    return value or 0
+    return 0 if isinstance(value, float) and not value else value
 
 
 def fill_like(value: float, images: Tensor) -> Tensor:
