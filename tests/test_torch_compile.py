@@ -56,7 +56,7 @@ def test_augmented_training_gives_what_it_gives_eagerly():
     assert len(set(expected)) == 3
 
 
-def test_all_augmentation_is_one_graph():
+def test_all_augmentation_is_one_graph_that_is_compiled_once():
     """A copy to the host would break it."""
     import torch
 
@@ -75,5 +75,10 @@ def test_all_augmentation_is_one_graph():
 
     images = torch.randint(0, 256, (4, 8, 8, 3), dtype=torch.uint8)
     masks = images[..., 0].int() % 3
-    found = torch.compile(make().augment, fullgraph=True)(images, masks)
+    # Not `fullgraph=True`, which would let sizes depend on values.
+    step = torch.compile(make().augment)
+    with torch._dynamo.error_on_graph_break(True):
+        found = step(images, masks)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        assert not torch.equal(step(images, masks)[0], found[0])
     torch.testing.assert_close(found, make().augment(images, masks))

@@ -89,7 +89,8 @@ class Pipeline(CompositeLayer):
                 )
 
     def transform(self, sample: Sample, training: bool) -> Sample:
-        for data_format, run in itertools.groupby(range(len(self.layers)), self._fused_format):
+        positions = range(len(self.layers))
+        for data_format, run in itertools.groupby(positions, key=self._fused_format):
             if data_format:
                 sample = apply_together([self.layers[at] for at in run], sample, training)
                 continue

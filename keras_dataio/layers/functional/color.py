@@ -53,7 +53,10 @@ def sharpness(images: Tensor, factor: Tensor) -> Tensor:
     """
     _, height, width, step = ops.shape(images)
     lines = as_lines(images)
-    padded = real(ops.pad(lines, ((0, 0), (1, 1), (step, step))))
+    # Any values will do. `ops.pad` numbers each call, so `torch.compile` would compile each anew.
+    padded = ops.concatenate([lines[:, :1], lines, lines[:, :1]], axis=1)
+    padded = ops.concatenate([padded[:, :, :step], padded, padded[:, :, :step]], axis=2)
+    padded = real(unfused(padded))
     columns = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     box = columns[:, :, : -2 * step] + columns[:, :, step:-step] + columns[:, :, 2 * step :]
     lines = real(lines)

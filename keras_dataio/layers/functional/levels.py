@@ -6,6 +6,7 @@ from keras_dataio.layers.functional.tensors import (
     Tensor,
     as_lines,
     constant,
+    count_values,
     dtype_of,
     is_float,
     per_image,
@@ -81,8 +82,7 @@ def equalize(images: Tensor) -> Tensor:
     # Each channel of each image has its own run of bins in one long histogram.
     runs = ops.reshape(ops.arange(count * channels, dtype="int32"), (-1, 1, 1, channels))
     bins = ops.reshape(ops.cast(images, "int32") + runs * LEVELS, (-1,))
-    histogram = ops.segment_sum(ops.ones_like(bins), bins, num_segments=count * channels * LEVELS)
-    histogram = ops.reshape(histogram, (-1, LEVELS))
+    histogram = ops.reshape(count_values(bins, count * channels * LEVELS), (-1, LEVELS))
 
     below = ops.cast(ops.cumsum(histogram, axis=1), "int32") - histogram
     below_highest = ops.max(ops.where(histogram > 0, below, 0), axis=1, keepdims=True)

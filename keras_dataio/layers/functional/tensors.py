@@ -73,6 +73,13 @@ def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     return ops.take(values, rows, axis=0)
 
 
+def count_values(values: Tensor, limit: Tensor) -> Tensor:
+    """How often each integer below `limit` occurs in a vector."""
+    if keras.backend.backend() == "torch":  # There `segment_sum` reads a size back to the host.
+        return values.new_zeros(limit).index_add_(0, values, ops.ones_like(values))
+    return ops.segment_sum(ops.ones_like(values), values, num_segments=limit)
+
+
 def unfused(values: Tensor) -> Tensor:
     """The same values, which XLA must finish before it goes on: it cannot fuse a scatter.
 
