@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(BACKEND != "torch", reason="only torch has torch
 def _trace_without_a_c_compiler():
     import torch
 
+    torch.compiler.reset()  # Sizes from an earlier test would make these symbolic.
     with torch.compiler.set_stance(force_backend="eager"):
         yield
 
