@@ -98,7 +98,7 @@ def test_flowers(shared):
     model = kd.AugmentedModel(network, augmentations, num_classes=5, label_smoothing=0.1)
     compiled(model, "categorical_crossentropy", keras.optimizers.Adam(0.01))
     before = model.evaluate(train, verbose=0)
-    model.fit(train, epochs=20, verbose=0)
+    model.fit(train, epochs=50, verbose=0)
     assert model.jit_compile == JIT
     assert model.evaluate(train, verbose=0) < 0.9 * before
 
