@@ -11,7 +11,7 @@ from keras_dataio.augmented.metrics import sparse_metric
 from keras_dataio.errors import DataError
 from keras_dataio.layers.base import AugmentationLayer
 from keras_dataio.layers.flip import RandomFlip
-from keras_dataio.layers.foreign import keeps_places
+from keras_dataio.layers.foreign import moves_pixels
 from keras_dataio.layers.pipeline import Pipeline, assumes_value_range
 
 _BYPASSED = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
@@ -80,11 +80,7 @@ def check_mask_fill(head: Head, masks: Any, layers: Sequence[Any], is_blended: b
 
 
 def check_box_classes(head: Head, layers: Sequence[Any]) -> None:
-    can_lose = any(
-        getattr(layer, "moves_pixels", not keeps_places(layer))
-        and not isinstance(layer, RandomFlip)
-        for layer in layers
-    )
+    can_lose = any(moves_pixels(layer) and not isinstance(layer, RandomFlip) for layer in layers)
     if can_lose and head.kind is not None and head.ignored != -1:
         raise ValueError(
             "A box that leaves its image gets the class -1, which this loss cannot take. Use "

@@ -13,7 +13,7 @@ from keras_dataio.augmented.nests import by_name, shaped_like
 from keras_dataio.augmented.roles import Named, Roles
 from keras_dataio.augmented.routing import Router
 from keras_dataio.layers.foreign import mixes_labels
-from keras_dataio.layers.functional.tensors import dtype_of, real
+from keras_dataio.layers.functional.tensors import pixels_to_float
 from keras_dataio.layers.mixing import CutMix
 from keras_dataio.layers.one_hot import OneHot
 from keras_dataio.layers.sample import BOXES, WEIGHTS, entries
@@ -64,7 +64,7 @@ class Plan:
         if training and self._smoothing and given:
             for name in self._classes_among(given, heads, roles):
                 labels[name] = heads[name].smooth(labels[name], self._smoothing)
-        x = keras.tree.map_structure(_pixels_to_float, shaped_like(x, inputs))
+        x = keras.tree.map_structure(pixels_to_float, shaped_like(x, inputs))
         return x, None if y is None else shaped_like(y, labels), targets.get(WEIGHTS)
 
     def encode(self, y: Any, training: bool) -> Any:
@@ -149,7 +149,3 @@ class Plan:
 
 def _encoded(labels: Named, heads: dict[str, Head], names: Collection[str]) -> Named:
     return labels | {name: heads[name].encode(labels[name]) for name in names if name in heads}
-
-
-def _pixels_to_float(values: Any) -> Any:
-    return real(values) if values is not None and dtype_of(values) == "uint8" else values

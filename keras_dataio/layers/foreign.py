@@ -7,7 +7,7 @@ from keras import ops
 from keras.layers import Layer
 
 from keras_dataio.layers.crop import center_crop, center_resize
-from keras_dataio.layers.functional.tensors import Size, dtype_of, is_float, real
+from keras_dataio.layers.functional.tensors import Size, dtype_of, is_float, pixels_to_float, real
 from keras_dataio.layers.functional.warp import Warp
 from keras_dataio.layers.geometric import warped
 from keras_dataio.layers.sample import (
@@ -37,14 +37,12 @@ _CV_COMPILED = {
 }
 
 
-def _names(layer: Layer, *libraries: str) -> set[str]:
-    """The layer's classes from those libraries. Names spare us importing KerasCV."""
-    owners = type(layer).__mro__
-    return {owner.__name__ for owner in owners if owner.__module__.split(".")[0] in libraries}
-
-
 def _is(layer: Layer, names: set[str]) -> bool:
-    return bool(_names(layer, "keras", "keras_cv") & names)
+    """Whether it is of one of these classes of Keras or KerasCV. Names spare us importing that."""
+    return any(
+        owner.__name__ in names and owner.__module__.split(".")[0] in ("keras", "keras_cv")
+        for owner in type(layer).__mro__
+    )
 
 
 def _is_cv(layer: Layer) -> bool:
@@ -64,8 +62,9 @@ def rescales(layer: Layer) -> bool:
     return _is(layer, _RESCALERS)
 
 
-def keeps_places(layer: Layer) -> bool:
-    return _is(layer, _IN_PLACE)
+def moves_pixels(layer: Layer) -> bool:
+    """Ours say so themselves. Any other may, unless it is known not to."""
+    return getattr(layer, "moves_pixels", not _is(layer, _IN_PLACE))
 
 
 def compiles(layer: Layer) -> bool:
@@ -99,15 +98,13 @@ def apply(layer: Layer, sample: Sample, training: bool, is_mixer: bool) -> Sampl
     if not training and is_mixer:
         return sample
     moving = entries(sample, (MASKS, BOXES))
-    if not keeps_places(layer):
+    if not _is(layer, _IN_PLACE):
         _check_followers(layer, sample, moving)
     if is_mixer:
         _check_mixable(layer, sample)
         moving |= entries(sample, [LABELS])
     if not (moving and takes_dict(layer)):
-        images = sample[IMAGES]  # Arithmetic on uint8 would wrap.
-        images = real(images) if dtype_of(images) == "uint8" else images
-        return {**sample, IMAGES: layer(images, training=training)}
+        return {**sample, IMAGES: layer(pixels_to_float(sample[IMAGES]), training=training)}
     # They write into the dicts that they get, and may turn class ids into floats.
     given: Sample = {
         key: dict(own) if isinstance(own, dict) else own for key, own in moving.items()

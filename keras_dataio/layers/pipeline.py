@@ -23,12 +23,7 @@ class CompositeLayer(AugmentationLayer):
         super().__init__(**kwargs)
         self.layers = layers
         self.mixes_labels = any(map(foreign.mixes_labels, layers))
-        self.moves_pixels = any(
-            layer.moves_pixels
-            if isinstance(layer, AugmentationLayer)
-            else not foreign.keeps_places(layer)
-            for layer in layers
-        )
+        self.moves_pixels = any(map(foreign.moves_pixels, layers))
         formats = {getattr(layer, "bounding_box_format", None) for layer in self.leaves()} - {None}
         if len(formats) > 1:
             raise ValueError(

@@ -19,8 +19,7 @@ LABELS = "labels"
 WEIGHTS = "sample_weights"
 MASKS = "segmentation_masks"
 BOXES = "bounding_boxes"
-INPUTS = (IMAGES, TOKENS, FEATURES)
-KEYS = (*INPUTS, LABELS, WEIGHTS, MASKS, BOXES)
+KEYS = (IMAGES, TOKENS, FEATURES, LABELS, WEIGHTS, MASKS, BOXES)
 
 
 def entries(sample: Sample, keys: Sequence[str] = KEYS) -> Sample:

@@ -23,6 +23,11 @@ def real(values: Tensor) -> Tensor:
     return float(values) if isinstance(values, int | float) else ops.cast(values, "float32")
 
 
+def pixels_to_float(values: Tensor) -> Tensor:
+    """uint8 as float32, since arithmetic on it would wrap. All else stays as it is."""
+    return real(values) if values is not None and dtype_of(values) == "uint8" else values
+
+
 def cast_like(values: Tensor, like: Tensor) -> Tensor:
     """Gives floats the dtype of `like`. For integers they are rounded, and must be in range."""
     if dtype_of(like) == "uint8":
