@@ -9,7 +9,7 @@ JOBS ?= 2
 BENCH ?= benchmarks
 
 # KerasCV itself lies beside Keras 3.10, since it does not import on the latest Keras.
-CV_NEEDS := dm-tree regex tensorflow-datasets
+CV_NEEDS := regex
 
 RUNS := test-tensorflow test-torch test-jax-alone test-keras-3.10
 .PHONY: demo test $(RUNS) lint bench clean
@@ -41,8 +41,8 @@ bench: .venv-all/ready
 clean:
 	rm -rf .venv-*
 
-.venv-all/ready: INSTALL = '$(TORCH)' --editable '.[tensorflow,jax,torch,test]' $(CV_NEEDS)
-.venv-jax/ready: INSTALL = --editable '.[jax,test,lint]'
+.venv-all/ready: INSTALL = '$(TORCH)' --editable '.[tensorflow,jax,torch,tfds,test]' $(CV_NEEDS)
+.venv-jax/ready: INSTALL = --editable '.[jax,tfds,test,lint]'
 .venv-demo-%/ready: INSTALL = $(if $(filter torch,$(BACKEND)),'$(TORCH)') --editable '.[$(BACKEND),demo]'
 
 .venv-%/ready: setup.cfg

@@ -1,12 +1,18 @@
 """Passage between Arrow columns and NumPy arrays."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from keras_dataio.errors import BadValue
+
+Shape = tuple[int | None, ...]
 
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
@@ -25,7 +31,7 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def row_shape(kind: pa.DataType) -> tuple[int | None, ...]:
+def row_shape(kind: pa.DataType) -> Shape:
     """The shape of one row's value, with `None` for a length that varies."""
     if not is_list(kind):
         return ()
@@ -46,6 +52,70 @@ def nest(values: pa.Array, shape: tuple[int, ...]) -> pa.Array:
     for size in reversed(shape):
         values = pa.FixedSizeListArray.from_arrays(values, size)
     return values
+
+
+def as_lists(values: pa.Array, lengths: np.ndarray) -> pa.Array:
+    """Groups flat values into lists of these lengths, without copying."""
+    return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths, dtype=np.int64)), values)
+
+
+def nest_rows(values: pa.Array, shapes: np.ndarray, shape: Shape) -> pa.Array:
+    """Groups flat values into rows of `shapes[k]`. The axes that `shape` fixes get a fixed size."""
+    for axis, size in reversed(list(enumerate(shape))):
+        if size is None:
+            values = as_lists(values, np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)))
+        else:
+            values = nest(values, (size,))
+    return values
+
+
+def stack_rows(rows: Sequence[np.ndarray]) -> pa.Array:
+    """Arrays with the same number of axes as a column. Those on which they differ vary."""
+    rank = max(row.ndim for row in rows)
+    if any(row.ndim != rank and row.size for row in rows):
+        raise ValueError("its arrays differ in their number of axes.")
+    full = next((row for row in rows if row.size), rows[0])
+    rows = [row if row.size else full[:0] for row in rows]  # `[]` has no dtype and no shape.
+    shapes = np.array([row.shape for row in rows], np.int64)
+    shape = [int(own[0]) if 0 < own.min() == own.max() else None for own in shapes.T]
+    return nest_rows(pa.array(np.concatenate([row.ravel() for row in rows])), shapes, tuple(shape))
+
+
+def unnest(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The values of all rows end to end, and how many each has. A null row has none."""
+    if not is_list(column.type):
+        return column.drop_null(), np.asarray(column.is_valid(), np.int64)
+    values, bounds = column, np.arange(len(column) + 1)
+    while is_list(values.type):
+        values, bounds = values.flatten(), np.append(0, list_lengths(values).cumsum())[bounds]
+    return values, np.diff(bounds)
+
+
+def row_arrays(column: pa.Array) -> list[np.ndarray]:
+    """Each row of a column of numbers as an array of its own shape."""
+    if None not in row_shape(column.type):
+        return list(to_numpy(column)[0])
+    rows = []
+    for row in range(len(column)):
+        values, shape = column[row : row + 1], []
+        while is_list(values.type):
+            lengths = list_lengths(values)
+            shape.append(int(lengths.max(initial=getattr(values.type, "list_size", 0))))
+            if (lengths != shape[-1]).any():
+                raise BadValue(row, "the row is no rectangular array.")
+            values = values.flatten()
+        rows.append(values.to_numpy(zero_copy_only=False).reshape(shape))
+    return rows
+
+
+@contextmanager
+def blaming_rows(lengths: np.ndarray) -> Iterator[None]:
+    """For work on the items of lists: a complaint about an item becomes one about its list."""
+    try:
+        yield
+    except BadValue as error:
+        row = np.searchsorted(lengths.cumsum(), error.position, side="right")
+        raise BadValue(min(int(row), len(lengths) - 1), str(error)) from None
 
 
 def to_numpy(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
@@ -125,10 +195,18 @@ def first_uncastable(column: pa.Array, kind: pa.DataType) -> int:
     return low
 
 
+def as_strings(data: Any, bounds: np.ndarray, kind: pa.DataType = BYTES) -> pa.Array:
+    """A view of a buffer, in which string i is `data[bounds[i] : bounds[i + 1]]`."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(bounds) - 1, buffers)
+
+
 def text_bytes(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Views of a column of strings: string i is `characters[bounds[i] : bounds[i + 1]]`."""
     _, offsets, data = text.buffers()
-    bounds: np.ndarray = np.frombuffer(offsets, np.int64 if text.type == TEXT else np.int32)
+    bounds: np.ndarray = np.frombuffer(
+        offsets, np.int64 if text.type in (TEXT, BYTES) else np.int32
+    )
     return np.frombuffer(data or b"", np.uint8), bounds[text.offset :][: len(text) + 1]
 
 
@@ -179,7 +257,11 @@ class Ragged:
         return _windows(step, width - self.lengths, width)
 
     def pad(self, width: int) -> np.ndarray:
-        """A matrix `width` wide, filled with zeros on the right."""
+        """A matrix `width` wide, filled with zeros on the right. Items keep their own axes."""
+        if item := self.values.shape[1:]:
+            size = math.prod(item)
+            flat = Ragged(self.values.ravel(), self.starts * size, self.lengths * size)
+            return flat.pad(width * size).reshape(-1, width, *item)
         # Copying whole windows and blanking their ends is faster than picking single values.
         last = max(len(self.values) - width, 0)
         tail = np.concatenate([self.values[last:], np.zeros(width + 1, self.values.dtype)])

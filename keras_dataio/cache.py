@@ -8,12 +8,13 @@ import mmap
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import platformdirs
+import pyarrow as pa
 
 # Part of every key. Raise it when the layout of a file, or how cells are read, changes.
 FORMAT = 1
@@ -27,7 +28,7 @@ def memory_budget() -> int:
     return int(float(os.environ.get("KERAS_DATAIO_MEMORY_MB", 256)) * 2**20)
 
 
-def _size_limit() -> int:
+def size_limit() -> int:
     return int(float(os.environ.get("KERAS_DATAIO_CACHE_GB", 20)) * 2**30)
 
 
@@ -55,11 +56,14 @@ def explained() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears at `path` whole or not at all, so processes may race to write it."""
+def writing(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` whole or not at all, so processes may race to write it.
+
+    Without a `path` it is deleted in the end, and lives on only where it is mapped.
+    """
     with explained():
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, dir=path.parent)
+        folder().mkdir(0o700, parents=True, exist_ok=True)
+        descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, dir=folder())
         os.close(descriptor)
     try:
         with Path(unfinished).open("wb") as file:
@@ -68,10 +72,12 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
             finally:
                 with explained():
                     file.close()
-        Path(unfinished).replace(path)
+        if path:
+            Path(unfinished).replace(path)
+            _evict(path)
     finally:
-        Path(unfinished).unlink(missing_ok=True)
-    _evict(path)
+        with contextlib.suppress(OSError):  # Windows keeps a mapped file, for `_evict` to find.
+            Path(unfinished).unlink()
 
 
 def _evict(newest: Path) -> None:
@@ -90,7 +96,7 @@ def _evict(newest: Path) -> None:
     total = 0
     for is_newest, _, size, path in sorted(found, reverse=True):
         total += size
-        if total > _size_limit() and not is_newest:
+        if total > size_limit() and not is_newest:
             with contextlib.suppress(OSError):
                 path.unlink()
 
@@ -107,6 +113,31 @@ def scratch(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
             if hasattr(os, "posix_fallocate"):  # Or a full disk would kill the process later.
                 os.posix_fallocate(file.fileno(), 0, size)
             return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
+
+
+def spool(chunks: Iterable[bytes], budget: float) -> np.ndarray:
+    """The chunks end to end, read-only. Beyond `budget` bytes they are a map of a nameless file."""
+    chunks, held = iter(chunks), bytearray()
+    for chunk in chunks:
+        held += chunk
+        if len(held) > budget:
+            break
+    else:
+        return np.frombuffer(memoryview(held).toreadonly(), np.uint8)
+    with writing(None) as file, explained():
+        file.write(held)
+        held.clear()
+        file.writelines(chunks)
+        file.flush()
+        return mapped(Path(file.name))
+
+
+def mapped(path: Path) -> np.ndarray:
+    """A file's bytes, read-only. Unlike Python's own map, this holds no descriptor open."""
+    with pa.memory_map(str(path)) as file:
+        data = np.frombuffer(file.read_buffer(), np.uint8)
+    data.flags.writeable = False
+    return data
 
 
 def per_row(rows: int, dtype: Any) -> np.ndarray:

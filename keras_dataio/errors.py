@@ -4,6 +4,7 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Iterable
+from typing import SupportsInt
 
 
 class DataError(ValueError):
@@ -13,7 +14,7 @@ class DataError(ValueError):
 class BadValue(Exception):
     """A field's complaint about one row of a block; the adapter adds file, line and column."""
 
-    def __init__(self, position: int, problem: str) -> None:
+    def __init__(self, position: SupportsInt, problem: str) -> None:
         super().__init__(problem)
         self.position = int(position)
 

@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.arrays import TEXT
+from keras_dataio.arrays import TEXT, as_strings
 from keras_dataio.errors import DataError
 
 PathLike = str | os.PathLike[str]
@@ -31,6 +31,15 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV.",
     b"PAR1": "a Parquet file. Open it with `from_parquet`.",
 }
+_IMAGE_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*|....ftypavif"
+    rb"|P[1-6]\s[0-9]+\s[0-9]+\s|\0\0\0\x0cjP  ",
+    re.DOTALL,
+)
+
+
+def is_encoded_image(data: pa.Buffer | bytes) -> bool:
+    return _IMAGE_SIGNATURE.match(memoryview(data)) is not None
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -65,12 +74,6 @@ def _unpacking(path: Path) -> Iterator[None]:
         yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
-
-
-def decompress(path: Path, data: bytes) -> bytes:
-    """Unpacks GZIP or ZLIB data."""
-    with _unpacking(path):
-        return gzip.decompress(data) if data.startswith(GZIP_MAGIC) else zlib.decompress(data)
 
 
 def identity(path: Path) -> list[str | int]:
@@ -143,7 +146,7 @@ def _utf8_chunks(path: Path, stream: IO[bytes], encoding: str | None, size: int)
 def check_utf8(data: bytes | memoryview, where: Callable[[int], str]) -> None:
     """`where` names the file and line of a byte."""
     try:  # Unlike `decode`, this copies nothing and releases the GIL.
-        _as_strings(data, np.array([0, len(data)])).validate(full=True)
+        as_strings(data, np.array([0, len(data)]), TEXT).validate(full=True)
     except pa.ArrowInvalid:
         try:
             str(data, "utf-8")
@@ -165,11 +168,6 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
     return data
 
 
-def _as_strings(data: bytes | memoryview, bounds: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(TEXT, len(bounds) - 1, buffers)
-
-
 def read_lines(path: Path, encoding: str | None) -> pa.Array:
     """The lines of a file, each with its LF, as a view of the text.
 
@@ -184,4 +182,4 @@ def read_lines(path: Path, encoding: str | None) -> pa.Array:
     starts = range(0, len(text), _SCAN_BYTES)
     ends = [np.flatnonzero(text[at : at + _SCAN_BYTES] == ord("\n")) + (at + 1) for at in starts]
     last = [] if data[-1:] in (b"", b"\n") else [[len(data)]]
-    return _as_strings(data, np.concatenate([[0], *ends, *last]))
+    return as_strings(data, np.concatenate([[0], *ends, *last]), TEXT)

@@ -1,17 +1,15 @@
-"""Models that tell what they were fed, and writers that share no code with the package."""
+"""Models that tell what they were fed."""
 
 import importlib.util
 import io
 import os
-import struct
 import subprocess
 import sys
 
-import google_crc32c
 import keras
 import numpy as np
 import PIL.Image
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+import pytest
 from keras import ops
 
 import keras_dataio as kd
@@ -113,61 +111,19 @@ def encode_image(pixels, kind="PNG", **options):
     return buffer.getvalue()
 
 
-def _example_class(packed):
-    """`tf.train.Example`, from protobuf alone."""
-    types = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+needs_tensorflow = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
+)
 
-    def add(message, name, number, kind, repeated=False, **more):
-        label = types.LABEL_REPEATED if repeated else types.LABEL_OPTIONAL
-        if isinstance(kind, str):
-            kind, more["type_name"] = types.TYPE_MESSAGE, kind
-        return message.field.add(name=name, number=number, type=kind, label=label, **more)
+# Put before a script, it hides the modules that its first argument lists.
+HIDE = """
+import sys
+from importlib.machinery import PathFinder
 
-    feature = file.message_type.add(name="Feature")
-    feature.oneof_decl.add(name="kind")
-    kinds = {"bytes": types.TYPE_BYTES, "float": types.TYPE_FLOAT, "int64": types.TYPE_INT64}
-    for number, (name, kind) in enumerate(kinds.items(), 1):
-        values = add(file.message_type.add(name=f"{name}List"), "value", 1, kind, repeated=True)
-        if name != "bytes":
-            values.options.packed = packed
-        add(feature, f"{name}_list", number, f".{name}List", oneof_index=0)
-    features = file.message_type.add(name="Features")
-    entry = features.nested_type.add(name="FeatureEntry")
-    entry.options.map_entry = True
-    add(entry, "key", 1, types.TYPE_STRING)
-    add(entry, "value", 2, ".Feature")
-    add(features, "feature", 1, ".Features.FeatureEntry", repeated=True)
-    add(file.message_type.add(name="Example"), "features", 1, ".Features")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+class Without(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *more):
+        return None if name in sys.argv[1].split(",") else PathFinder.find_spec(name, *more)
 
-
-Example, UnpackedExample = _example_class(True), _example_class(False)
-
-
-def serialise(row, message=Example):
-    """`None` is a feature with no kind."""
-    example = message()
-    for name, value in row.items():
-        feature = example.features.feature[name]
-        values = value if isinstance(value, list) else [] if value is None else [value]
-        if values:
-            kind = {bytes: "bytes", float: "float", int: "int64"}[type(values[0])]
-            getattr(feature, f"{kind}_list").value.extend(values)
-    return example.SerializeToString()
-
-
-def _masked_crc(data):
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
-
-
-def frame(record, length=None):
-    header = struct.pack("<Q", len(record) if length is None else length)
-    return header + _masked_crc(header) + record + _masked_crc(record)
-
-
-def tfrecord(rows, message=Example):
-    return b"".join(frame(serialise(row, message)) for row in rows)
+sys.meta_path[sys.meta_path.index(PathFinder)] = Without
+"""

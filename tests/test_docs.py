@@ -4,7 +4,8 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from helpers import encode_image, tfrecord
+from helpers import encode_image
+from records import tfrecord
 
 import keras_dataio as kd
 

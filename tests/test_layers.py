@@ -194,7 +194,7 @@ def test_the_size_of_images_may_be_unknown_at_trace_time():
         (lambda: eager(layers.RandomCrop(11), IMAGES), "Cannot crop 11x11"),
         (lambda: eager(layers.CenterCrop(11), IMAGES, False), "Cannot crop 11x11"),
         (lambda: eager(layers.RandomFlip(), IMAGES[..., 0]), "4 axes"),
-        (lambda: eager(layers.RandAugment(), IMAGES[..., :2]), "1 or 3 channels"),
+        (lambda: eager(layers.RandAugment(), IMAGES[..., :2]), r"\(1, 3, 4\) channels"),
         (lambda: eager(layers.Normalize(), IMAGES[..., :2]), "2 channels"),
         (lambda: layers.RandomFlip()({"image": IMAGES}), "'images'"),
         (

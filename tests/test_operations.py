@@ -198,3 +198,12 @@ def test_boxes_follow_the_warps():
         rows, columns, _ = np.nonzero(image == 255)
         around = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         np.testing.assert_allclose(box, around, atol=1.01)
+
+
+def test_a_fourth_channel_moves_like_a_mask_and_keeps_its_values():
+    rgba = np.random.default_rng(0).integers(0, 256, (40, 12, 12, 4), "uint8")
+    sample = {"images": rgba[..., :3], "segmentation_masks": rgba[..., 3:]}
+    apart = kd.layers.RandAugment(seed=1)(sample, training=True)
+    joined = kd.layers.RandAugment(seed=1)(rgba, training=True)
+    expected = keras.ops.concatenate([apart["images"], apart["segmentation_masks"]], 3)
+    np.testing.assert_array_equal(*map(keras.ops.convert_to_numpy, (joined, expected)))

@@ -2,21 +2,10 @@ import importlib.util
 import re
 
 import pytest
-from helpers import BACKEND, run_python, tfrecord
+from helpers import BACKEND, HIDE, run_python
+from records import tfrecord
 
 from keras_dataio.cli import main
-
-HIDE = """
-import sys
-from importlib.machinery import PathFinder
-
-class Without(PathFinder):
-    @classmethod
-    def find_spec(cls, name, *more):
-        return None if name in sys.argv[1].split(",") else PathFinder.find_spec(name, *more)
-
-sys.meta_path[sys.meta_path.index(PathFinder)] = Without
-"""
 
 EVERY_SOURCE = """
 import keras_dataio as kd, keras

@@ -1,14 +1,11 @@
 """Public files, read beside independent readers. Skipped where the files are absent."""
 
 import csv
-import gzip
 import json
 import random
-import struct
 
 import pandas as pd
 import pytest
-from helpers import Example
 
 import keras_dataio as kd
 
@@ -50,46 +47,6 @@ def test_csv_spectrum(shared):
             fields = dict.fromkeys(next(csv.reader(file)), kd.Text())
         found = kd.from_csv(path, fields=fields).to_arrow().to_pylist()
         assert found == [{k: cell or None for k, cell in row.items()} for row in expected], path
-
-
-def examples(path):
-    data, at = path.read_bytes(), 0
-    data = gzip.decompress(data) if path.suffix == ".gz" else data
-    while at < len(data):
-        (length,) = struct.unpack_from("<Q", data, at)
-        features = Example.FromString(data[at + 12 : at + 12 + length]).features.feature
-        yield {
-            name: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value]
-            for name, f in features.items()
-        }
-        at += length + 16
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "chicago_taxi-00000-of-00002.gz",
-        "mnist_floats.tfrecord",
-        "flowers_slim.tfrecord",
-        "phones_validation-00000-of-00002",
-        "anki_cars_detection.record",
-        "wmt14_ende_wordpieces.tfrecord",
-        "tfds/mnist/3.0.1/mnist-test.tfrecord-00000-of-00001",
-    ],
-)
-def test_records_read_as_protobuf_reads_them(shared, name):
-    path = shared / "tfrecord" / name
-    found = [
-        {key: v if isinstance(v, list) else [] if v is None else [v] for key, v in row.items()}
-        for row in kd.from_tfrecords(path).to_arrow().to_pylist()
-    ]
-    assert found == list(examples(path))
-
-
-@pytest.mark.parametrize("name", ["ranking_elwc.tfrecord", "bach_melodies_sequence.tfrecord"])
-def test_other_messages_are_refused(shared, name):
-    with pytest.raises(kd.DataError, match=r"tf\.train\.Example"):
-        kd.from_tfrecords(shared / "tfrecord" / name)
 
 
 def test_a_corpus_decodes_to_its_own_lines(shared):

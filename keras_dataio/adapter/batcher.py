@@ -64,6 +64,7 @@ class Batcher:
         self._bare = len(self.keys) == 1 if bare is None else bare
         self.label_keys = encoder.label_keys if with_targets else {}
         self.reweigh: Reweigh | None = None
+        self._is_repeated = with_targets  # Unlike `predict`.
         weight = [WEIGHT_KEY] if self.label_keys and WEIGHT_KEY in encoder.slots else []
         self._needed = list(dict.fromkeys([*self.keys, *self.label_keys.values(), *weight]))
         self._shifted = {
@@ -98,7 +99,11 @@ class Batcher:
 
     def spec(self, key: str) -> Spec:
         spec = self.encoder.slots[key].spec
-        return Spec((self._widths[key],), spec.dtype) if key in self._widths else spec
+        return (
+            spec._replace(shape=(self._widths[key], *spec.shape[1:]))
+            if key in self._widths
+            else spec
+        )
 
     @property
     def specs(self) -> list[Spec]:
@@ -107,7 +112,7 @@ class Batcher:
         if self.stacks_labels:
             specs[len(self.keys) :] = [Spec((len(self.label_keys),), "float32")]
         if self.pads_target or self.reweigh or WEIGHT_KEY in self._needed:
-            specs.append(Spec(specs[-1].shape if self.pads_target else (), "float32"))
+            specs.append(Spec(specs[-1].shape[:1] if self.pads_target else (), "float32"))
         return specs
 
     def structure(self, flat: list[Any]) -> Batch:
@@ -122,7 +127,9 @@ class Batcher:
         return (x, y, *rest[len(y) :])
 
     def block(self, span: Span, training: bool) -> Block:
-        taken = self.encoder.take(span.rows, self._needed, span.epoch if training else None)
+        taken = self.encoder.take(
+            span.rows, self._needed, span.epoch if training else None, training or self._is_repeated
+        )
         arrays = [self._dense(key, self._shift(key, taken[key], 0, 1)) for key in self.keys]
         weights: Any = taken.get(WEIGHT_KEY)
         for key in self.label_keys.values():

@@ -22,10 +22,11 @@ from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
 from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
 from keras_dataio.adapter.tf_dataset import to_tf_dataset
 from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
-from keras_dataio.fields import Categorical, Codebook, Label, Text
+from keras_dataio.fields import Boxes, Categorical, Codebook, Label, Mask, Text
 from keras_dataio.layers.inputs import make_inputs
 from keras_dataio.layers.preprocessor import Preprocessor
 from keras_dataio.sources.base import Reading, Rows, Selection, Source
+from keras_dataio.sources.materialized import Materialized
 
 
 class DataAdapter(keras.utils.PyDataset):
@@ -93,9 +94,16 @@ class DataAdapter(keras.utils.PyDataset):
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"Batch {index} is out of range: there are {len(self)}.")
         start = index % len(self) * self.batch_size
-        rows = np.arange(start, min(start + self.batch_size, self.num_rows))
+        return self.get(slice(start, start + self.batch_size))
+
+    def get(self, indices: Any) -> Batch:
+        """The rows at `indices` as one batch. One integer gives that row, without a batch axis."""
+        rows = self._checked(indices)
+        if not len(rows):
+            raise ValueError(f"A batch needs at least one row. Received: {indices!r}")
         block = self._batcher.block(order.Span(0, rows, np.array([0, len(rows)])), training=False)
-        return self._batcher.structure(block.arrays)
+        is_one = not isinstance(indices, slice) and np.ndim(indices) == 0
+        return self._batcher.structure([a[0] for a in block.arrays] if is_one else block.arrays)
 
     def __iter__(self) -> Iterator[Batch]:
         return self.batches()
@@ -145,10 +153,32 @@ class DataAdapter(keras.utils.PyDataset):
         rows = slice(0, self.num_rows) if indices is None else self._checked(indices)
         return self._table(rows, self.columns)
 
-    def to_dict(self) -> dict[str, np.ndarray]:
-        """Every raw column as a NumPy array. A missing number is NaN, any other `None`."""
-        table = self.to_arrow()
+    def to_dict(self, indices: Any = None) -> dict[str, np.ndarray]:
+        """The same as NumPy arrays. A missing number is NaN, and any other value `None`."""
+        table = self.to_arrow(indices)
         return {name: arrays.to_raw(table[name].combine_chunks()) for name in table.column_names}
+
+    def materialize(self, in_memory: bool | None = None) -> "DataAdapter":
+        """The same rows, read once and held as columns. Images given by path are held as bytes.
+
+        Args:
+            in_memory: Whether to hold them in memory or in the cache folder. By default by size.
+        """
+        source = self.with_files()
+        held = Materialized(
+            source, self._readable(), scan.chunks(source, self._readable()), in_memory
+        )
+        return DataAdapter(held, self.recipe, self.like, self._teacher)
+
+    def with_recipe(self, **changes: Any) -> "DataAdapter":
+        """For presets: the same rows, as if they had been opened with other keywords."""
+        return DataAdapter(self._source, dataclasses.replace(self.recipe, **changes), self.like)
+
+    def with_files(self) -> Source:
+        """For writers: the raw rows, with the bytes of images in place of their paths."""
+        known = self.known_codebook
+        fields = self.recipe.hints | (known.fields if known else {}) | self.recipe.fields
+        return self.recipe.with_image_files(self._source, fields)
 
     def split(
         self,
@@ -201,7 +231,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def filter(self, keep: Callable[[pa.Table], Any]) -> "DataAdapter":
         """The rows for which `keep`, given a table of raw rows, returns true."""
-        columns = [n for n in self.columns if n not in self.recipe.exclude or self._can_read(n)]
+        columns = self._readable()
 
         def test(rows: slice) -> np.ndarray:
             mask = pa.table({"keep": keep(self._table(rows, columns))})["keep"]
@@ -265,6 +295,8 @@ class DataAdapter(keras.utils.PyDataset):
         field = self._label_field()
         if isinstance(field, Text):
             return len(field.tokens)
+        if isinstance(field, Mask):
+            return len(field.values or ()) or None
         return field.num_classes if isinstance(field, Label) else None
 
     @property
@@ -325,6 +357,9 @@ class DataAdapter(keras.utils.PyDataset):
         found = self._source.read(rows, columns)
         return pa.table({name: arrays.without_nan(column) for name, column in found.items()})
 
+    def _readable(self) -> list[str]:
+        return [n for n in self.columns if n not in self.recipe.exclude or self._can_read(n)]
+
     def _can_read(self, name: str) -> bool:
         try:
             self._source.column(name, slice(0, 0))
@@ -333,8 +368,9 @@ class DataAdapter(keras.utils.PyDataset):
         return True
 
     def _label_field(self) -> Any:
-        labels = self.codebook.labels
-        return self.codebook.fields[labels[0]] if len(labels) == 1 else None
+        fields = (self.codebook.fields[label] for label in self.codebook.labels)
+        found = [field for field in fields if not isinstance(field, Boxes)]
+        return found[0] if len(found) == 1 else None
 
     def _named(self, names: Names | None, keyword: str) -> tuple[str, ...]:
         found = resolve(names, self.columns)
@@ -354,7 +390,8 @@ class DataAdapter(keras.utils.PyDataset):
         rows = np.atleast_1d(np.asarray(indices))
         if rows.dtype == bool and rows.shape == (count,):
             return np.flatnonzero(rows)
-        if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu"):
+        are_huge = rows.dtype == object and all(isinstance(row, int) for row in rows.flat)
+        if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu" and not are_huge):
             raise ValueError(f"Expected row numbers, a slice, or {count} booleans.")
         outside = (rows < -count) | (rows >= count)
         if outside.any():

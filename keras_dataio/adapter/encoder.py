@@ -6,16 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_dataio import cache, order
+from keras_dataio import cache
 from keras_dataio.adapter import scan
 from keras_dataio.adapter.learning import Chunk
 from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.adapter.scenes import Scene, image_of
 from keras_dataio.arrays import Ragged
 from keras_dataio.errors import DataError, listed, no_such_column, warn
-from keras_dataio.fields import Codebook, Date, Field, Label, Text
+from keras_dataio.fields import Codebook, Date, Field, Image, Label, Mask, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
-from keras_dataio.sources.base import Rows, Source
+from keras_dataio.sources.base import Rows, Source, located, row_list
 from keras_dataio.sources.derived import Grouped
 from keras_dataio.threads import parallel_map
 
@@ -69,11 +70,21 @@ class Encoder:
                 raise DataError(f"The weight {weight!r} is already an input or a label.")
             self._fields[weight] = _WEIGHT_FIELD
             self.slots[WEIGHT_KEY] = Slot(_WEIGHT_FIELD.specs[MAIN], ((weight, MAIN),))
+        self._images = {
+            name: image for name in self._fields if (image := image_of(name, self._fields))
+        }
+        self._scenes = {name: self._scene(name) for name in dict.fromkeys(self._images.values())}
+        self._extremes: dict[str, Ragged] = {}
         self._prepared = list(prepared)
         self._kept: dict[str, Encoded] = {}
         self._loaded: set[str] = set()
         self._warned: set[str] = set()
         self._lock = threading.Lock()
+
+    def _scene(self, name: str) -> Scene:
+        declared = self.recipe.fields.get(name)
+        budget = (declared if isinstance(declared, Image) else Image).cache_mb * 2**20
+        return Scene(self.source, name, self._fields, self.recipe.seed, budget)
 
     @property
     def has_labels(self) -> bool:
@@ -95,7 +106,7 @@ class Encoder:
         with self._lock:
             new = [key for key in keys if key not in self._loaded]
             fields = self._fields_of(new)
-            self._check_columns(fields)
+            self._check_columns([*fields, *filter(None, map(self._images.get, fields))])
             if self._prepared:
                 self._keep(self._prepared[0][1], self._prepared)
                 self._prepared = []
@@ -105,12 +116,22 @@ class Encoder:
             self._loaded.update(new)
 
     def take(
-        self, rows: Rows, keys: Collection[str], epoch: int | None = None
+        self, rows: Rows, keys: Collection[str], epoch: int | None = None, keeps: bool = True
     ) -> dict[str, Encoded]:
-        """The slots at `rows`. An `epoch` makes it a training pass, with random crops."""
+        """The slots at `rows`.
+
+        Args:
+            epoch: Makes it a training pass, with random crops.
+            keeps: Whether decoded images are worth keeping for another pass.
+        """
         taken = {key: _gather(self._kept[key], rows) for key in keys if key in self._kept}
+        columns = {key: self.slots[key].parts[0][0] for key in keys} if self._scenes else {}
+        for image, scene in self._scenes.items():
+            if own := {k: name for k, name in columns.items() if self._images.get(name) == image}:
+                made = scene.encode(row_list(rows, len(self.source)), own.values(), epoch, keeps)
+                taken |= {key: made[name] for key, name in own.items()}
         if rest := [key for key in keys if key not in taken]:
-            for key, part in self._encode(rows, rest, {}, epoch).items():
+            for key, part in self._encode(rows, rest, {}).items():
                 taken[key] = np.ascontiguousarray(part) if self.slots[key].packed else part
         return taken
 
@@ -122,6 +143,24 @@ class Encoder:
         return list(
             scan.each(lambda rows: measure(self.take(rows, [key])[key], rows), parts, "Checking")
         )
+
+    def survey_values(self, key: str, measure: Callable[[Encoded, slice], object]) -> None:
+        """`survey`, for the range of a label. Any crop may bring any part of a mask into view."""
+        (name,) = self.slots[key].columns
+        field = self._fields[name]
+        if not isinstance(field, Mask):
+            self.survey(key, measure)
+            return
+
+        def extremes(rows: slice) -> Ragged:
+            prepared = scan.prepare(self.source, {name: field}, rows)[name]
+            with located(self.source, name, rows):
+                return field.extremes(prepared)
+
+        if key not in self._extremes:
+            parts = scan.each(extremes, scan.chunks(self.source, [name]), "Checking")
+            self._extremes[key] = Ragged.concatenate(list(parts))
+        measure(self._extremes[key], slice(0, len(self.source)))
 
     def lengths(self, key: str) -> np.ndarray:
         """The length of every row of a slot whose rows vary in length."""
@@ -137,7 +176,7 @@ class Encoder:
         return max(self.survey(key, measure))
 
     def decodes_images(self, keys: Collection[str]) -> bool:
-        return any(field.draws_per_row for field in self._fields_of(keys).values())
+        return any(name in self._images for name in self._fields_of(keys))
 
     def _worth_keeping(self, fields: dict[str, Field]) -> list[str]:
         """Rows of one length can be kept in the cache folder, but others only in memory."""
@@ -182,7 +221,7 @@ class Encoder:
         prepared = {rows.start: columns for rows, columns in chunks}
 
         def fill(rows: slice) -> dict[str, Any]:
-            encoded = self._encode(rows, keys, prepared[rows.start], None)
+            encoded = self._encode(rows, keys, prepared[rows.start])
             for key, array in dense.items():
                 array[rows] = encoded.pop(key)
             return encoded
@@ -194,17 +233,14 @@ class Encoder:
         self._kept |= dense | dict(zip(ragged, joined, strict=True))
 
     def _encode(
-        self, rows: Rows, keys: Collection[str], prepared: dict[str, Any], epoch: int | None
+        self, rows: Rows, keys: Collection[str], prepared: dict[str, Any]
     ) -> dict[str, Any]:
         fields = self._fields_of(keys)
         prepared = prepared or scan.prepare(self.source, fields, rows)
         outputs = {}
         for name, field in fields.items():
-            draws = None
-            if field.draws_per_row and epoch is not None and isinstance(rows, np.ndarray):
-                draws = order.draws(self.recipe.seed, epoch, rows, field.draws_per_row)
-            with scan.located(self.source, name, rows):
-                outputs[name] = field.encode(prepared[name], draws)
+            with located(self.source, name, rows):
+                outputs[name] = field.encode(prepared[name])
             if name not in self._warned and (news := field.surprise(prepared[name], outputs[name])):
                 self._warned.add(name)
                 warn(f"{self.source.name}, column {name!r}: {news}")

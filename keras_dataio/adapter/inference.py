@@ -1,6 +1,7 @@
 """Chooses a field for each column that has none, and leaves out those that are no inputs."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +11,32 @@ from keras_dataio import arrays
 from keras_dataio.adapter import scan, text_types
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import BadValue, DataError, shown, warn
-from keras_dataio.fields import Categorical, Date, Field, Image, Label, Numeric, Sequence, Text
-from keras_dataio.fields.image import is_encoded_image
+from keras_dataio.fields import (
+    Categorical,
+    Date,
+    Field,
+    Image,
+    Label,
+    Mask,
+    Numeric,
+    Sequence,
+    Text,
+)
+from keras_dataio.fields.image import CHANNELS
 from keras_dataio.fields.text import as_text
-from keras_dataio.sources.base import Source
+from keras_dataio.fields.visual import Visual
+from keras_dataio.files import is_encoded_image
+from keras_dataio.sources.base import Source, located
 
-_SAMPLE_ROWS = 200
+ENCODED_IMAGE = "image/encoded"
+
+_FEW_ROWS, _SAMPLE_ROWS = 4, 200
 # Whether values repeat is judged on this much of a column.
 _HEAD_BYTES = 1 << 24
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index|level_0)$|(^|[\W_])id[\W_])|[a-z](Id|ID)$")
 _COUNTER_NAME = re.compile(r"(?i)(id|key|number|serial|#|(^|[\W_])(no|nr|num|row|rownames)\.?)$")
 _UNNAMED = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|)$")
-_IMAGE_PATH = r"(?i)\.(jpe?g|png|gif|bmp|webp)$"
+_IMAGE_PATH = r"(?i)\.(jpe?g|png|gif|bmp|webp|tiff?)$"
 # Fewer distinct values than this are categories, however few rows there are.
 _MIN_IDS = 20
 _MIN_WORDS_OF_FREE_TEXT = 3
@@ -36,11 +51,18 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
     chosen: dict[str, Field] = {}
     left_out: dict[str, str] = {}
     for name in (*candidates, *recipe.labels):
-        column = _Column(source, name)
+        column, hint = _Column(source, name), recipe.hints.get(name)
         if name in recipe.fields:
-            chosen[name] = column.settled(recipe.fields[name].with_learned({}))
+            field = _completed(recipe.fields[name], recipe.hints.get(name))
+            chosen[name] = column.settled(field.with_learned({}))
         elif name in recipe.labels:
-            chosen[name] = column.label_field(recipe)
+            chosen[name] = hint or column.label_field(recipe)
+        elif recipe.columns is None and name in recipe.aside and name not in crossed:
+            continue
+        elif isinstance(hint, Visual):
+            chosen[name] = hint
+        elif choosy and _describes_image(name, source):
+            left_out[name] = "about the image"
         elif recipe.columns is None and name in recipe.split_by and name not in crossed:
             left_out[name] = "the groups of the split"
         elif choosy and (name in source.index or _UNNAMED.match(name)):
@@ -51,7 +73,7 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
                 chosen[name] = Numeric(bins=_BINS_IN_A_CROSS)
             elif reason and choosy and name not in crossed:
                 left_out[name] = reason
-    if len(left_out) == len(candidates):  # Text is the input when there is no other.
+    if set(chosen) <= {*left_out, *recipe.labels}:  # Text is the input when there is no other.
         left_out = {n: why for n, why in left_out.items() if not isinstance(chosen.get(n), Text)}
     reasons = ", ".join(f"{shown(name)} ({why})" for name, why in left_out.items())
     chosen = {name: field for name, field in chosen.items() if name not in left_out}
@@ -68,6 +90,26 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
             "`fields=`, or list the inputs in `columns=`."
         )
     return chosen
+
+
+def holds_images(source: Source, name: str) -> bool:
+    """Whether a column has encoded images. A few rows mostly tell, and images are large."""
+    if source.schema[name] != arrays.BYTES:
+        return False
+    samples = (source.column(name, scan.sample_rows(source, n)) for n in (_FEW_ROWS, _SAMPLE_ROWS))
+    return any(is_encoded_image(value.as_buffer()) for own in samples for value in own.drop_null())
+
+
+def _completed(field: Field, hint: Field | None) -> Field:
+    """The channels of images and the format of boxes are facts of the data, unless given."""
+    if not isinstance(field, Visual) or type(field) is not type(hint) or hint is None:
+        return field
+    return replace(field, **{k: v for k, v in hint.options().items() if getattr(field, k) is None})
+
+
+def _describes_image(name: str, source: Source) -> bool:
+    """Beside `image/encoded` lie its size, its file name, and often its class under other names."""
+    return name.startswith("image/") and name != ENCODED_IMAGE and ENCODED_IMAGE in source.schema
 
 
 def _check_crossable(name: str, field: Field | None) -> None:
@@ -104,6 +146,8 @@ class _Column:
             return Sequence()
         if not _is_text(self._type) or self._name in self._source.categories:
             return Label()
+        if holds_images(self._source, self._name) or self._holds_image_paths():
+            return Mask()
         if recipe.origin == "lines":
             text = self._text()
             if _words(text) > 1 or self._mostly_distinct(text, 0):
@@ -146,19 +190,17 @@ class _Column:
                 f"{self._source.name}, column {self._name!r}: no field reads {self._type}. "
                 "Turn it into numbers or strings, or leave it out with `exclude=`."
             )
+        if self._element == pa.uint8() and len(self._shape) == 3 and self._shape[2] in CHANNELS:
+            return Image(), None
         if None in self._shape:
             return Sequence(), None
-        if self._element == pa.uint8() and self._shape[2:] in ((1,), (3,)):
-            return Image(), None
         return Numeric(), self._why_not_values()
 
     def _text_field(self, is_table: bool) -> tuple[Field, str | None]:
-        if self._type == arrays.BYTES:
-            filled = self._source.column(self._name, self._sample_rows()).drop_null()
-            if any(is_encoded_image(value.as_buffer()) for value in filled):
-                return Image(), None
-            if is_table and not _is_utf8(filled):
-                return Categorical(), "bytes"
+        if holds_images(self._source, self._name):
+            return Image(), None
+        if self._type == arrays.BYTES and is_table and not _is_utf8(self._sample()):
+            return Categorical(), "bytes"
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Categorical()")
         if verdict and verdict.kind in ("date", "time"):
@@ -168,14 +210,18 @@ class _Column:
         text = self._text()
         if not self._mostly_distinct(text, _MIN_IDS):
             return Categorical(), self._why_not_values()
-        if (
-            self._type == arrays.TEXT
-            and pc.all(pc.match_substring_regex(text, _IMAGE_PATH)).as_py()
-        ):
+        if self._holds_image_paths():
             return Image(), "paths, which `kd.Image(size)` would read"
         if _words(text) >= _MIN_WORDS_OF_FREE_TEXT:
             return Text(), "free text"
         return Categorical(), "mostly unique values"
+
+    def _holds_image_paths(self) -> bool:
+        is_text = self._type == arrays.TEXT
+        return is_text and bool(pc.all(pc.match_substring_regex(self._text(), _IMAGE_PATH)).as_py())
+
+    def _sample(self) -> pa.Array:
+        return self._source.column(self._name, self._sample_rows())
 
     def _why_not_values(self) -> str | None:
         if self._is_id():
@@ -212,7 +258,7 @@ class _Column:
 
     def _text(self) -> pa.Array:
         rows = self._sample_rows()
-        with scan.located(self._source, self._name, rows):
+        with located(self._source, self._name, rows):
             return as_text(self._source.column(self._name, rows))
 
     def _chunks(self) -> list[slice]:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from keras_dataio.adapter import scan
+from keras_dataio.adapter import following, scan
 from keras_dataio.adapter.inference import choose_fields
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import DataError, listed, warn
 from keras_dataio.fields import Codebook, Field, Numeric, Text
 from keras_dataio.fields.codebook import packed_key
 from keras_dataio.fields.lookup import lookalikes
-from keras_dataio.sources.base import Rows, Source
+from keras_dataio.sources.base import Rows, Source, located
 from keras_dataio.threads import parallel_map
 
 Chunk = tuple[slice, dict[str, Any]]  # Rows, and their prepared columns.
@@ -23,7 +23,7 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     """The codebook, and the columns worth keeping as they were prepared on the way."""
     if not len(source):
         raise DataError(f"{source.name} has no rows to learn from.")
-    fields = choose_fields(source, recipe)
+    fields = following.tie(choose_fields(source, recipe), source, recipe)
     source = recipe.with_image_files(source, fields)
     sampled = {name: field for name, field in fields.items() if field.learns_from_sample}
     kept = {name: fields[name] for name in scan.worth_keeping(source, fields)}
@@ -39,7 +39,7 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     packed = recipe.origin == "table" if recipe.pack is None else recipe.pack
 
     def finish(name: str) -> Field:
-        with scan.located(source, name, None):
+        with located(source, name, None):
             field = fields[name].with_learned(fields[name].merge(summaries[name]))
             if isinstance(field, Numeric):
                 return field.settle(packed and packed_key(field) is not None)
@@ -49,7 +49,7 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     texts = [name for name, field in fields.items() if isinstance(field, Text)]
     learned = dict(zip(texts, parallel_map(finish, texts), strict=True))
     codebook = Codebook(
-        {name: learned.get(name) or finish(name) for name in fields},
+        following.sized({name: learned.get(name) or finish(name) for name in fields}),
         labels=recipe.labels,
         weight=recipe.weight,
         packed=packed,
@@ -65,7 +65,8 @@ def _warn_of_lookalikes(source: Source, codebook: Codebook) -> None:
     """They may be slips or two values, and nothing in the data tells which."""
     for name, field in codebook.fields.items():
         names = field.learned.get("categories") or field.learned.get("classes") or []
-        if 1 < len(names) <= _MAX_COMPARED and (pair := lookalikes(names)):
+        is_given = getattr(field, "classes", None)
+        if not is_given and 1 < len(names) <= _MAX_COMPARED and (pair := lookalikes(names)):
             warn(
                 f"{source.name}, column {name!r}: {listed(pair)} differ only in letter case, "
                 "spaces or a full stop, and count as two values. If they are one, mend the data."
@@ -94,6 +95,6 @@ def _summarise(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     prepared, summaries = scan.prepare(source, fields, rows), {}
     for name, field in fields.items():
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             summaries[name] = field.summarise(prepared[name])
     return summaries, prepared

@@ -33,6 +33,7 @@ class MappedBatcher(Batcher):
 
     def __init__(self, encoder: Encoder, *, with_targets: bool) -> None:
         super().__init__(encoder, with_targets=with_targets and bool(encoder.label_keys))
+        self._is_repeated = with_targets
         rows = np.arange(min(len(encoder.source), 2))
         plain = super().block(Span(0, rows, np.array([0, len(rows)])), training=False).arrays
         given = super().structure([array.copy() for array in plain])

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import check_count, listed, no_such_column
-from keras_dataio.fields import Codebook, Field, Image, Label, Sequence, Text
+from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
+from keras_dataio.fields.visual import Visual
 from keras_dataio.sources.base import Source
 from keras_dataio.sources.derived import FileContents
 
@@ -44,6 +45,8 @@ class Recipe:
     """The keywords that all constructors share, and the kind of data that they were given.
 
     Attributes:
+        hints: The fields that the data's own description suggests, in place of inferred ones.
+        aside: The columns that it does not count as inputs. They are none unless they are named.
         split_by: The columns whose groups a split has kept apart, so that no model can learn them.
         functions: Those given to `DataAdapter.map`, in order.
     """
@@ -62,6 +65,8 @@ class Recipe:
     batch_size: int = 32
     seed: int = 0
     drop_remainder: bool = False
+    hints: dict[str, Field] = field(default_factory=dict)
+    aside: tuple[str, ...] = ()
     split_by: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()
 
@@ -80,11 +85,13 @@ class Recipe:
                     f"`fields` maps a column to a field such as `kd.Numeric()`. "
                     f"Received: {name!r}: {declared!r}"
                 )
-            if name in self.labels and not isinstance(declared, Label | Text | Sequence):
+            if name in self.labels and not isinstance(declared, Label | Text | Sequence | Visual):
                 raise ValueError(
-                    f"The label {name!r} needs `kd.Label`, `kd.Text` or `kd.Sequence`. "
-                    f"Received: {declared!r}"
+                    f"The label {name!r} needs `kd.Label`, `kd.Text`, `kd.Sequence`, `kd.Mask`, "
+                    f"`kd.Boxes` or `kd.Image`. Received: {declared!r}"
                 )
+            if name in self.labels and getattr(declared, "lengths", False):
+                raise ValueError(f"The weights give the lengths of the label {name!r}.")
             if self.labels and name not in self.labels and isinstance(declared, Label):
                 raise ValueError(f"{name!r} has a `kd.Label` field, but is not named in `label=`.")
 
@@ -128,14 +135,16 @@ class Recipe:
         names = columns if self.columns is None else self.columns
         return [name for name in names if name not in reserved]
 
-    def with_image_files(self, source: Source, fields: Mapping[str, Field]) -> Source:
-        """The source with the files' bytes in place of the paths that `Image` fields read."""
+    def with_image_files(
+        self, source: Source, fields: Mapping[str, Field], skips: bool = False
+    ) -> Source:
+        """The source with the files' bytes in place of the paths that images and masks read."""
         roots = {
             name: getattr(self.fields.get(name), "root", None)
             for name, own in fields.items()
-            if isinstance(own, Image) and source.schema.get(name) == TEXT
+            if isinstance(own, Image | Mask) and source.schema.get(name) == TEXT
         }
-        return FileContents(source, roots) if roots else source
+        return FileContents(source, roots, skips) if roots else source
 
     def conflict(self, codebook: Codebook) -> str | None:
         """What was asked for that `codebook` would not do."""

@@ -1,18 +1,18 @@
 """Going through a source's columns in chunks, with errors that say where."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays, cache, splits
-from keras_dataio.errors import BadValue, DataError
-from keras_dataio.fields import Field, Image
+from keras_dataio.fields import Field
+from keras_dataio.fields.boxes import BoxClasses
+from keras_dataio.fields.visual import Visual
 from keras_dataio.progress import Progress
-from keras_dataio.sources.base import Rows, Selection, Source
+from keras_dataio.sources.base import Rows, Selection, Source, located
 from keras_dataio.threads import stream_map
 
 Result = TypeVar("Result")
@@ -24,21 +24,6 @@ _MAX_COPIED_ARRAY_BYTES = 2**22
 _CHUNK_BYTES = 2**23
 _MIN_SHARED_ROWS = 4096
 _SIZE_SAMPLE_ROWS = 16
-
-
-@contextmanager
-def located(source: Source, column: str, rows: Rows | None) -> Iterator[None]:
-    """Turns a field's complaint into a `DataError`. Without `rows`, it is about the column."""
-    try:
-        yield
-    except BadValue as error:
-        if rows is None:
-            where = source.name
-        else:
-            row = rows.start + error.position if isinstance(rows, slice) else rows[error.position]
-            where = source.locate(int(row), column)
-        problem = str(error).replace("rows[COLUMN]", f"rows[{column!r}]")
-        raise DataError(f"{where}, column {column!r}: {problem}") from None
 
 
 def prepare(source: Source, fields: Mapping[str, Field], rows: Rows) -> dict[str, Any]:
@@ -80,7 +65,9 @@ def chunks(source: Source, columns: Sequence[str]) -> list[slice]:
     return [slice(start, min(start + size, len(source))) for start in range(0, len(source), size)]
 
 
-def each(work: Callable[[slice], Result], parts: Sequence[slice], doing: str) -> Iterator[Result]:
+def each(
+    work: Callable[[slice], Result], parts: Sequence[slice], doing: str
+) -> Generator[Result, None, None]:
     """`map(work, parts)` on threads, with a progress bar if it takes long."""
     if len(parts) < 2:
         yield from map(work, parts)
@@ -121,4 +108,4 @@ def _is_small(field: Field, source: Source, kind: pa.DataType) -> bool:
     if size and size * len(source) > _MAX_COPIED_ARRAY_BYTES:
         return False
     values = math.prod(size or 1 for size in shape)
-    return not isinstance(field, Image) and values <= _MAX_KEPT_VALUES_PER_ROW
+    return not isinstance(field, Visual | BoxClasses) and values <= _MAX_KEPT_VALUES_PER_ROW

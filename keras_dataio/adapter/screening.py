@@ -6,15 +6,18 @@ import numpy as np
 
 from keras_dataio import arrays
 from keras_dataio.adapter import scan
+from keras_dataio.adapter.inference import holds_images
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import warn
-from keras_dataio.fields import Codebook, Field, Label, Text
-from keras_dataio.sources.base import Source
+from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Text
+from keras_dataio.fields.image import is_broken
+from keras_dataio.sources.base import Selection, Source, located
 
 
 def screened(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
     if recipe.skip_bad_rows:
         source = _without_missing_targets(source, recipe, like)
+        source = _without_broken_images(source, recipe, like)
     if source.skipped:
         total = len(source) + source.skipped
         warn(f"{source.name}: skipped {source.skipped} bad rows of {total}.")
@@ -34,7 +37,7 @@ def screened(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
 def _fit(source: Source, fields: dict[str, Text], rows: slice) -> np.ndarray:
     fits = []
     for name, field in fields.items():
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             tokens = field.split(source.column(name, rows))
         fits.append(arrays.list_lengths(tokens) <= (field.max_length or 0))
     return np.all(fits, 0)
@@ -54,6 +57,39 @@ def _without_missing_targets(source: Source, recipe: Recipe, like: Codebook | No
     def are_whole(rows: slice) -> np.ndarray:
         return ~np.any([arrays.rows_with_gaps(c) for c in source.read(rows, names).values()], 0)
 
-    kept = scan.keep_rows(source, names, are_whole)
+    return _counted(source, scan.keep_rows(source, names, are_whole)) if names else source
+
+
+def _without_broken_images(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
+    """Decodes every image and mask once."""
+    known = recipe.hints | (like.fields if like else {}) | recipe.fields
+    candidates = recipe.candidates(source.schema)
+    named = [n for n in candidates if n not in recipe.aside or recipe.columns or n in recipe.fields]
+    fields = {
+        name: known.get(name) or Image()
+        for name in (*named, *recipe.labels)
+        if isinstance(known.get(name), Image | Mask)
+        or (name not in known and len(source) and holds_images(source, name))
+    }
+    files = recipe.with_image_files(source, fields, skips=True)
+
+    def are_whole(rows: slice) -> np.ndarray:
+        bad = np.zeros(rows.stop - rows.start, bool)
+        for column in files.read(rows, list(fields)).values():
+            is_encoded = column.type == arrays.BYTES
+            bad |= (
+                list(map(is_broken, column.to_pylist()))
+                if is_encoded
+                else arrays.to_mask(column.is_null())
+            )
+        return ~bad
+
+    if not (fields and len(source)):
+        return source
+    whole = np.concatenate(list(scan.each(are_whole, scan.chunks(files, list(fields)), "Checking")))
+    return _counted(source, Selection(source, np.flatnonzero(whole)))
+
+
+def _counted(source: Source, kept: Source) -> Source:
     kept.skipped += len(source) - len(kept)
     return kept if len(kept) < len(source) else source

@@ -12,7 +12,7 @@ from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import BadValue, DataError
 from keras_dataio.fields import Date
 from keras_dataio.fields.lookup import to_names
-from keras_dataio.sources.base import Source
+from keras_dataio.sources.base import Source, located
 
 # With fewer rows than this for each distinct value, a label is a quantity or a sentence.
 _MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
@@ -48,7 +48,7 @@ def _classes(source: Source, name: str, limit: int) -> np.ndarray | None:
             and pc.count_distinct(column[: 2 * limit]).as_py() > limit
         ):
             return None
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             codes = to_names(column)
         known = pa.concat_arrays([known, codes.distinct]).unique()
         if len(known) > limit:
@@ -63,7 +63,7 @@ def by_group(source: Source, names: Sequence[str], sizes: Sequence[int], seed: i
     keys[:] = order.generator(seed, order.SPLIT).bit_generator.random_raw()
     for name in names:
         for rows in scan.chunks(source, [name]):
-            with scan.located(source, name, rows):
+            with located(source, name, rows):
                 codes = to_names(source.column(name, rows))
                 _refuse_gaps(codes.gaps())
             keys[rows] = arrays.scramble(keys[rows] ^ codes.hashes().take(codes.indices))
@@ -79,7 +79,7 @@ def by_time(source: Source, recipe: Recipe, name: str, sizes: Sequence[int]) -> 
     keys = cache.per_row(len(source), np.float64 if pa.types.is_floating(kind) else np.int64)
     for rows in scan.chunks(source, [name]):
         column = source.column(name, rows)
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             if not arrays.is_number(kind):
                 column = field.to_moments(column)
                 column = column.cast(dates.MOMENT) if pa.types.is_date(column.type) else column

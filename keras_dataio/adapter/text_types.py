@@ -9,7 +9,7 @@ from keras_dataio.errors import BadValue, shown
 from keras_dataio.fields import Date
 from keras_dataio.fields.text import as_text
 from keras_dataio.sources import cells
-from keras_dataio.sources.base import Rows, Source
+from keras_dataio.sources.base import Rows, Source, located
 from keras_dataio.sources.verdicts import Judge, Verdict
 
 _SAMPLE_ROWS = 200
@@ -20,7 +20,7 @@ def verdict_on(source: Source, name: str) -> Verdict | None:
     """What the column would be in a CSV file; `None` if it is plainly text."""
 
     def examine(rows: Rows) -> cells.Evidence:
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             return cells.examine(as_text(source.column(name, rows)), cells.Spelling()).evidence
 
     if "kinds" in source.reading:
@@ -41,7 +41,7 @@ def refuse_stray_text(source: Source, name: str, verdict: Verdict | None, remedy
     for rows in scan.chunks(source, [name]):
         text = as_text(source.column(name, rows))
         _, strays = cells.convert(text, verdict.readings[0][0], cells.Spelling())
-        with scan.located(source, name, rows):
+        with located(source, name, rows):
             if strays.any():
                 raise BadValue(
                     first_row(strays),

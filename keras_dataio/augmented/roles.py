@@ -6,9 +6,9 @@ from typing import Any
 import keras
 
 from keras_dataio.augmented.heads import Head
+from keras_dataio.box_formats import BOX_KEYS, CLASS_KEYS
 from keras_dataio.fields import Codebook, Text
 from keras_dataio.layers.base import ImageLayer
-from keras_dataio.layers.functional.boxes import CLASS_KEYS
 from keras_dataio.layers.functional.tensors import Tensor, could_equal, dtype_of, is_float
 from keras_dataio.layers.pipeline import Pipeline
 from keras_dataio.layers.sample import BOXES, FEATURES, IMAGES, LABELS, MASKS, TOKENS, Sample
@@ -115,7 +115,7 @@ class Roles:
 
 def _box_names(labels: Named, heads: dict[str, Head], layers: Sequence[Any]) -> dict[str, str]:
     """The labels that make up the boxes' entry, by their key in it."""
-    names = [name for name in (BOXES, "boxes") if name in labels]
+    names = [name for name in BOX_KEYS if name in labels]
     if not names and any(getattr(layer, "bounding_box_format", None) for layer in layers):
         names = [
             name

@@ -7,15 +7,17 @@ import numpy as np
 
 from keras_dataio import losses
 from keras_dataio.adapter.batcher import Batcher
-from keras_dataio.adapter.scan import located
 from keras_dataio.arrays import Ragged, first_row
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.augmented.heads import Head
 from keras_dataio.bridge.tracing import symbolic_outputs
 from keras_dataio.errors import BadValue, DataError, listed
+from keras_dataio.fields import Mask
 from keras_dataio.fields.base import Encoded
+from keras_dataio.fields.boxes import BoxClasses
 from keras_dataio.fields.codebook import batch_key
 from keras_dataio.order import Order
+from keras_dataio.sources.base import located
 
 
 def has_own_step(model: keras.Model) -> bool:
@@ -104,7 +106,8 @@ def _check_range(batcher: Batcher, label: str, top: int, loss: Any) -> None:
     encoder = batcher.encoder
     ignored = losses.setting(loss, "ignore_class")
     whole = losses.kind_of(loss) == "sparse"
-    classes = encoder.codebook.fields[label].learned.get("classes")
+    field = encoder.codebook.fields[label]
+    classes = field.learned.get("classes")
 
     def check(encoded: Encoded, rows: slice) -> None:
         values = encoded.values if isinstance(encoded, Ragged) else encoded
@@ -118,15 +121,21 @@ def _check_range(batcher: Batcher, label: str, top: int, loss: Any) -> None:
         row, value = first_row(bad), values[bad][0]
         if isinstance(encoded, Ragged):
             row = int(np.searchsorted(encoded.starts, row, side="right")) - 1
-        meaning = f" ({classes[value]!r})" if classes else ""
+        meaning = f" ({classes[value]!r})" if classes and value >= 0 else ""
         remedy = "Give the model `data.num_classes` outputs"
         if losses.kind_of(loss) == "binary":
             remedy = "For more classes use 'sparse_categorical_crossentropy'"
+        other = "number the classes from 0 with `kd.Label(classes=...)`"
+        if isinstance(field, Mask):
+            remedy = "If that is no class, give the loss `ignore_class`"
+            other = "list the stored values in `kd.Mask(values=...)`"
+        elif isinstance(field, BoxClasses):
+            other = "for the padding of boxes give the loss `ignore_class=-1`"
         with located(encoder.source, label, rows):
             raise BadValue(
                 row,
                 f"the label is {value}{meaning}, but the model's output and loss take 0 to {top}. "
-                f"{remedy}, or number the classes from 0 with `kd.Label(classes=...)`.",
+                f"{remedy}, or {other}.",
             )
 
-    encoder.survey(batcher.label_keys[label], check)
+    encoder.survey_values(batcher.label_keys[label], check)

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import struct
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 from sklearn import datasets
 
-from keras_dataio.sources.framing import checksum
+from keras_dataio.writing import write_tfrecords
 
 _ENGLISH = (
     "- one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
@@ -40,15 +39,15 @@ def wine_csv(folder: Path) -> Path:
 
 def digits_tfrecord(folder: Path) -> Path:
     """1,797 handwritten digits, as 16x16 PNG files in `tf.train.Example` records."""
-    digits, path = datasets.load_digits(), folder / "digits.tfrecord"
-    with path.open("wb") as file:
-        for pixels, digit in zip(digits.images, digits.target.tolist(), strict=True):
-            png = io.BytesIO()
-            image = PIL.Image.fromarray((pixels * 255 / 16).astype(np.uint8))
-            image.resize((16, 16)).save(png, "PNG")
-            record = _example(png.getvalue(), digit)
-            file.write(_checked(struct.pack("<Q", len(record))) + _checked(record))
-    return path
+    digits = datasets.load_digits()
+    columns = {"image": list(map(_png, digits.images)), "label": digits.target}
+    return write_tfrecords(columns, folder / "digits.tfrecord", overwrite=True)[0]
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    png = io.BytesIO()
+    PIL.Image.fromarray((pixels * 255 / 16).astype(np.uint8)).resize((16, 16)).save(png, "PNG")
+    return png.getvalue()
 
 
 def number_corpus(folder: Path) -> dict[str, Path]:
@@ -71,25 +70,3 @@ def _spell(number: int, language: str) -> list[str]:
         return [*spelled, words[number]] if number else spelled
     tens, ones = words[number - number % 10], words[number % 10]
     return [*spelled, tens, ones] if language == "en" else [*spelled, ones, "und", tens]
-
-
-def _example(image: bytes, label: int) -> bytes:
-    """`sources.example_wire` shows the nesting."""
-    features = {
-        b"image": _field(1, _field(1, image)),
-        b"label": _field(3, _field(1, _varint(label))),
-    }
-    entries = (_field(1, name) + _field(2, feature) for name, feature in features.items())
-    return _field(1, b"".join(_field(1, entry) for entry in entries))
-
-
-def _field(number: int, payload: bytes) -> bytes:
-    return _varint(number << 3 | 2) + _varint(len(payload)) + payload
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-def _checked(data: bytes) -> bytes:
-    return data + struct.pack("<I", checksum(np.frombuffer(data, np.uint8), 0, len(data)))

@@ -44,8 +44,6 @@ class Field(ABC):
 
     # Whether a few rows are enough to learn from.
     learns_from_sample: ClassVar[bool] = False
-    # How many uniform numbers `encode` takes for each row of a training pass.
-    draws_per_row: ClassVar[int] = 0
 
     @abstractmethod
     def prepare(self, column: pa.Array) -> Any: ...
@@ -62,8 +60,8 @@ class Field(ABC):
         """What is learned from the summaries of all training blocks."""
 
     @abstractmethod
-    def encode(self, prepared: Any, draws: np.ndarray | None = None) -> dict[str, Encoded]:
-        """The outputs, by suffix. `draws` is `None` outside training passes."""
+    def encode(self, prepared: Any) -> dict[str, Encoded]:
+        """The outputs, by suffix."""
 
     def surprise(self, prepared: Any, encoded: dict[str, Encoded]) -> str | None:
         """What the user should hear about a block that is unlike the training rows."""

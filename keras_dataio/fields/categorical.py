@@ -76,7 +76,7 @@ class Categorical(Field):
         values = total["value"].filter(total["count"].to_numpy() >= self.min_count)
         return {"categories": values.sort().to_pylist(), "has_gap_id": has_gaps}
 
-    def encode(self, prepared: Codes, draws: np.ndarray | None = None) -> dict[str, Encoded]:
+    def encode(self, prepared: Codes) -> dict[str, Encoded]:
         if self.is_hashed:
             ids = prepared.hashes() % np.uint64(self.learned["buckets"]) + 1
         else:

@@ -10,10 +10,12 @@ from typing import Any
 
 from keras_dataio.errors import DataError
 from keras_dataio.fields.base import MAIN, Field, Spec
+from keras_dataio.fields.boxes import BoxClasses, Boxes
 from keras_dataio.fields.categorical import Categorical
 from keras_dataio.fields.date import Date
 from keras_dataio.fields.image import Image
 from keras_dataio.fields.label import Label
+from keras_dataio.fields.mask import Mask
 from keras_dataio.fields.measure import MISSING
 from keras_dataio.fields.numeric import Numeric
 from keras_dataio.fields.sequence import Sequence
@@ -23,7 +25,8 @@ FORMAT = 1
 NUMERIC, CATEGORICAL = "numeric", "categorical"
 
 _FIELD_TYPES: dict[str, type[Field]] = {
-    kind.__name__: kind for kind in (Categorical, Date, Image, Label, Numeric, Sequence, Text)
+    kind.__name__: kind
+    for kind in (BoxClasses, Boxes, Categorical, Date, Image, Label, Mask, Numeric, Sequence, Text)
 }
 
 

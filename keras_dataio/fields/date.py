@@ -169,7 +169,7 @@ class Date(Measure):
             "zone": parts[0].zone,
         }
 
-    def encode(self, prepared: Calendar, draws: np.ndarray | None = None) -> dict[str, Encoded]:
+    def encode(self, prepared: Calendar) -> dict[str, Encoded]:
         encoded: dict[str, Encoded] = {}
         for name, mean in zip(self.learned["parts"], self.learned["mean"], strict=True):
             values = prepared.parts[name]

@@ -1,40 +1,81 @@
 """Encoded images and arrays of pixels."""
 
+import functools
 import os
-import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, check_count, shown
-from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
+from keras_dataio.fields import windows
+from keras_dataio.fields.base import Field
+from keras_dataio.fields.visual import Frame, Size, Visual
 
-Images = np.ndarray | list[memoryview]
+Items = np.ndarray | list[np.ndarray] | list[bytes]
 
-_SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL
-)
+CHANNELS = (1, 3, 4)
 
 
-def is_encoded_image(data: pa.Buffer) -> bool:
-    return _SIGNATURE.match(memoryview(data)) is not None
+@functools.cache
+def codecs() -> tuple[ModuleType, ModuleType]:
+    """The modules `decoding` and `resizing`. OpenCV is slow to import."""
+    from keras_dataio.fields import decoding, resizing
+
+    return decoding, resizing
+
+
+def items_of(column: pa.Array, what: str) -> Items:
+    """Each row's bytes, or its array of two or three axes."""
+    if column.null_count:
+        row = arrays.first_row(arrays.to_mask(column.is_null()))
+        raise BadValue(row, f"the {what} is missing. Drop such rows with `skip_bad_rows=True`.")
+    if column.type == arrays.BYTES:
+        return list(column.to_pylist())
+    shape = arrays.row_shape(column.type)
+    if len(shape) not in (2, 3) or not arrays.is_number(arrays.element_type(column.type)):
+        raise BadValue(
+            0,
+            f"the {what} must be a path, encoded bytes, or an array of (height, width) or (height, "
+            f"width, channels), but it is {shown(column[0].as_py(), 40)}.",
+        )
+    return arrays.row_arrays(column) if None in shape else arrays.to_numpy(column)[0]
+
+
+class Picture(NamedTuple):
+    """Pixels, which may be reduced, and the size of the image."""
+
+    pixels: np.ndarray
+    size: Size
+
+    @property
+    def nbytes(self) -> int:
+        return self.pixels.nbytes
 
 
 @dataclass
-class Image(Field):
+class Image(Visual):
     """Image files, their bytes, or uint8 arrays, as uint8 pixels: (height, width, channels).
 
     Args:
         size: One number for a square, or (height, width). By default images keep their size,
             which must then be the same for all.
-        crop: `None` stretches the whole image to `size`. `"center"` takes the largest centred
-            window of that shape. `"random"` takes a window of random size and place in training
+        crop: `None` stretches the whole image to `size`. `"center"` takes a centred window of
+            that shape. `"random"` takes a window of random size, shape and place in training
             passes, and the centred one otherwise.
-        min_area: The smallest random window, as a share of the area of the largest.
-        channels: 1 or 3, for encoded images. By default 3, but 1 for grey images with no `size`.
+        center_share: The side of the centred window, as a share of the largest that fits.
+        min_area: The smallest random window, as a share of the image's area.
+        aspect: The least and the most that a random window is wider than `size` would have it.
+        channels: 1, 3 or 4. By default an array keeps its own, and a file gives 3, but 1 if it is
+            grey and there is no `size`.
+        antialias: Whether shrinking averages over all pixels, which is slower.
+        reduced_decoding: Whether a JPEG is decoded at a half, a quarter or an eighth of its size
+            where every window still has as many pixels as `size`.
+        cache_mb: Decoded images are kept between epochs if they fit into this much memory.
         root: The folder that a column of relative paths starts from. By default that of the
             table's file, or else the working folder. It is not saved in the codebook, as other
             data may have other images of the same names.
@@ -43,103 +84,122 @@ class Image(Field):
     size: int | tuple[int, int] | None = None
     _: KW_ONLY
     crop: str | None = None
-    min_area: float = 0.35
+    center_share: float = 0.875
+    min_area: float = 0.1
+    aspect: tuple[float, float] = (0.75, 1.33)
     channels: int | None = None
+    antialias: bool = False
+    reduced_decoding: bool = True
+    cache_mb: float = 2048
     root: str | os.PathLike[str] | None = None
 
     learns_from_sample = True
-    draws_per_row = 3
 
     def __post_init__(self) -> None:
         check_choice("crop", self.crop, [None, "center", "random"])
-        check_choice("channels", self.channels, [None, 1, 3])
-        if not 0 < self.min_area <= 1:
-            raise ValueError(f"`min_area` must be in (0, 1]. Received: min_area={self.min_area}")
+        check_choice("channels", self.channels, [None, *CHANNELS])
+        for name in ("center_share", "min_area"):
+            if not 0 < (share := getattr(self, name)) <= 1:
+                raise ValueError(f"`{name}` must be in (0, 1]. Received: {name}={share}")
+        if np.shape(self.aspect) != (2,) or not 0 < self.aspect[0] <= self.aspect[1]:
+            raise ValueError(f"`aspect` must be (low, high), above 0. Received: {self.aspect}")
+        if not self.cache_mb >= 0:
+            raise ValueError(f"`cache_mb` must be at least 0. Received: {self.cache_mb}")
+        self.aspect = (float(self.aspect[0]), float(self.aspect[1]))
         if self.size is not None:
+            if np.shape(self.size) not in ((), (2,)):
+                raise ValueError(f"`size` is a number or (height, width). Received: {self.size}")
             height, width = np.broadcast_to(self.size, 2).tolist()
             check_count("size", height)
             check_count("size", width)
             self.size = (height, width)
 
-    def prepare(self, column: pa.Array) -> Images:
-        if column.null_count:
-            row = arrays.first_row(arrays.to_mask(column.is_null()))
-            raise BadValue(row, "the image is missing. Drop such rows with `filter`.")
-        if column.type == arrays.BYTES:
-            return [memoryview(value.as_buffer()) for value in column]
-        shape = arrays.row_shape(column.type)
-        if (
-            arrays.element_type(column.type) != pa.uint8()
-            or None in shape
-            or len(shape) not in (2, 3)
-        ):
+    def prepare(self, column: pa.Array) -> Items:
+        items = items_of(column, "image")
+        if column.type != arrays.BYTES and arrays.element_type(column.type) != pa.uint8():
             raise BadValue(
                 0,
-                "`kd.Image` takes paths, encoded bytes or equally sized uint8 arrays, but the "
-                f"column holds {shown(column[0].as_py(), 40)}.",
+                f"`kd.Image` takes uint8 arrays, not {arrays.element_type(column.type)}. Cast "
+                "them, or leave the field out to pass the numbers on as they are.",
             )
-        images, _ = arrays.to_numpy(column)
-        return images if images.ndim == 4 else images[..., None]
+        return items[..., None] if isinstance(items, np.ndarray) and items.ndim == 3 else items
 
-    def summarise(self, prepared: Images) -> list[int]:
-        if isinstance(prepared, np.ndarray):
-            height, width, channels = prepared.shape[1:]
-        elif self.size is not None:
-            height, width, channels = 0, 0, 3
-        else:
-            from keras_dataio.fields import pixels  # OpenCV is slow to import.
-
-            found = [pixels.count_channels(data, row) for row, data in enumerate(prepared)]
-            channels = max(found)
-            height, width = pixels.decode(prepared[0], channels, 0).shape[:2]
-        size = self.size if isinstance(self.size, tuple) else (height, width)
-        return [*size, self.channels or channels]
+    def summarise(self, prepared: Items) -> list[int]:
+        size = self.size if isinstance(self.size, tuple) else None
+        if size and isinstance(prepared[0], bytes):
+            return [*size, self.channels or 3]
+        shapes = shapes_of(prepared)
+        return [*(size or shapes[0][:2]), self.channels or max(shape[2] for shape in shapes)]
 
     def merge(self, summaries: list[list[int]]) -> dict[str, Any]:
         return {"shape": summaries[0]}
 
-    def encode(self, prepared: Images, draws: np.ndarray | None = None) -> dict[str, Encoded]:
-        from keras_dataio.fields import pixels
+    @functools.cached_property
+    def target(self) -> Size:
+        """The height and width of the output."""
+        height, width, _ = self.learned["shape"]
+        return height, width
 
-        height, width, channels = shape = tuple(self.learned["shape"])
-        random = self.crop == "random" and draws is not None
-        if isinstance(prepared, np.ndarray):
-            if prepared.shape[3] != channels:
-                raise BadValue(0, f"expected {channels} channel(s), found {prepared.shape[3]}.")
-            if prepared.shape[1:] == shape and not random:
-                return {MAIN: prepared}
-        out = np.empty((len(prepared), *shape), np.uint8)
-        for row, item in enumerate(prepared):
-            is_encoded = isinstance(item, memoryview)
-            image = self._decode(item, row) if isinstance(item, memoryview) else item
-            if self.size is None and image.shape[:2] != (height, width):
-                raise BadValue(
-                    row,
-                    f"the image is {image.shape[0]}x{image.shape[1]}, but others are "
-                    f"{height}x{width}. Give the column a size, as in `kd.Image(224)`.",
-                )
-            if self.crop is not None:
-                area, down, across = draws[row] if random and draws is not None else (1, 0.5, 0.5)
-                area = self.min_area + area * (1 - self.min_area)
-                image = pixels.crop(image, (height, width), area, down, across)
-            image = pixels.resize(image, (height, width))
-            out[row] = (pixels.to_rgb(image) if is_encoded and channels == 3 else image).reshape(
-                shape
-            )
-        return {MAIN: out}
+    def keeps(self, prepared: Items) -> bool:
+        """Whether the rows are the output as they are."""
+        is_block = isinstance(prepared, np.ndarray) and self.crop is None
+        return is_block and list(np.shape(prepared)[1:]) == self.learned["shape"]
 
-    def _decode(self, data: memoryview, row: int) -> np.ndarray:
-        from keras_dataio.fields import pixels
-
-        channels = self.learned["shape"][2]
-        if pixels.count_channels(data, row) > channels and self.channels is None:
+    def load(self, item: np.ndarray | bytes) -> Picture:
+        decoding, channels = codecs()[0], self.learned["shape"][2]
+        if isinstance(item, np.ndarray):
+            pixels = np.atleast_3d(item)
+            own, size = pixels.shape[2], pixels.shape[:2]
+            if not pixels.size:
+                raise BadValue(0, "the image has no pixels.")
+            if own != channels and (self.channels is None or own not in CHANNELS):
+                raise BadValue(0, f"expected {channels} channel(s), found {own}.")
+            return Picture(decoding.with_channels(pixels, channels), self._checked(size))
+        header = decoding.read_header(item)
+        if channels == 1 and not header.is_grey and self.channels is None:
             raise BadValue(
-                row, "the image has colour, but others are grey. Pass `kd.Image(channels=)`."
+                0, "the image has colour, but others are grey. Pass `kd.Image(channels=)`."
             )
-        return pixels.decode(data, channels, row)
+        size = self._checked(header.size)
+        return Picture(decoding.decode(item, header, channels, self._reduction(size)), size)
 
-    def options(self) -> dict[str, Any]:
-        return {key: value for key, value in super().options().items() if key != "root"}
+    def _checked(self, size: Size) -> Size:
+        if self.size is None and size != self.target:
+            raise BadValue(
+                0,
+                f"the image is {size[0]}x{size[1]}, but others are {self.target[0]}x"
+                f"{self.target[1]}. Give the column a size, as in `kd.Image(224)`.",
+            )
+        return size
+
+    def _reduction(self, size: Size) -> int:
+        """It depends on no draw, so a kept image gives the same pixels as a new one."""
+        # With antialiasing, the last halving is left to the better filter.
+        needed = 2 if self.antialias else 1
+        if not self.reduced_decoding or size[0] < 2 * needed * self.target[0]:
+            return 1
+        sides: Sequence[float] = self.frame(size, None)[3:]
+        if self.crop == "random":
+            sides = list(map(min, sides, windows.smallest(size, self._ratios, self.min_area)))
+        spare = min(sides[0] / self.target[0], sides[1] / self.target[1]) / needed
+        return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
+
+    @functools.cached_property
+    def _ratios(self) -> tuple[float, float]:
+        ratio = self.target[1] / self.target[0]
+        return self.aspect[0] * ratio, self.aspect[1] * ratio
+
+    def frame(self, size: Size, draws: Sequence[float] | None) -> Frame:
+        """With `windows.DRAWS` uniform numbers it is a random window."""
+        if draws is not None:
+            return windows.at_random(size, self._ratios, self.min_area, draws)
+        if self.crop is None:
+            return windows.whole(size)
+        return windows.central(size, self.target[1] / self.target[0], self.center_share)
+
+    def place(self, loaded: Picture, frame: Frame) -> Any:
+        resizing = codecs()[1]
+        return resizing.bilinear(resizing.cut(loaded.pixels, frame), self.target, self.antialias)
 
     def accepts(self, declared: Field) -> bool:
         # Validation data may say "center" where training said "random": there the two agree.
@@ -147,10 +207,26 @@ class Image(Field):
             declared = replace(declared, crop="random")
         return super().accepts(declared)
 
-    @property
-    def specs(self) -> dict[str, Spec]:
-        return {MAIN: Spec(tuple(self.learned["shape"]), "uint8")}
 
-    @property
-    def depends_on_training_rows(self) -> bool:
-        return False
+def shapes_of(items: Items) -> list[tuple[int, ...]]:
+    """Each image's height, width and channels, without decoding it. A file has 1 or 3."""
+    shapes: list[tuple[int, ...]] = []
+    try:
+        for item in items:
+            if isinstance(item, bytes):
+                header = codecs()[0].read_header(item)
+                shapes.append((*header.size, 1 if header.is_grey else 3))
+            else:
+                shapes.append(np.atleast_3d(item).shape)
+    except BadValue as error:
+        raise BadValue(len(shapes), str(error)) from None
+    return shapes
+
+
+def is_broken(data: bytes | None) -> bool:
+    """Whether these bytes are missing, or cannot be decoded."""
+    decoding = codecs()[0]
+    try:
+        return not data or not decoding.decode(data, decoding.read_header(data), 1, 8).size
+    except BadValue:
+        return True

@@ -36,6 +36,8 @@ class Label(Field):
 
     Args:
         classes: The values in the order of their ids, in place of the sorted training values.
+        numbered_from: The integer that stands for the first class, which then has the id 0. With
+            `classes`, those are the names of the numbers.
         dtype: `"float32"` makes a column of integers a regression target.
         multi: Whether each row is a list of classes. The target is then 1 for each class that the
             row has, and 0 for the others.
@@ -45,6 +47,7 @@ class Label(Field):
     """
 
     classes: list[Any] | None = None
+    numbered_from: int | None = None
     dtype: str | None = None
     multi: bool = False
     separator: str | None = None
@@ -53,6 +56,9 @@ class Label(Field):
     def __post_init__(self) -> None:
         self.multi = self.multi or self.separator is not None
         is_named = self.classes is not None or self.multi
+        if self.numbered_from is not None:
+            check_count("numbered_from", self.numbered_from, minimum=0)
+            is_named = True
         check_choice("dtype", self.dtype, [None] if is_named else [None, "float32"])
         if self.min_count is not None:
             check_count("min_count", self.min_count)
@@ -75,12 +81,36 @@ class Label(Field):
             is_text = column.type in (arrays.TEXT, arrays.BYTES) or arrays.is_date(column.type)
             named = self.classes is not None or (is_text and self.dtype is None)
         if named:
-            codes = to_names(column)
+            codes = self._codes(column)
             _refuse_gaps(codes.gaps(), _MAY_BE_A_CLASS)
             return _Named(codes)
         values, gaps = read_numbers(column, self.learned.get("shape"))
         _refuse_gaps(gaps)
-        return values
+        return values if self.numbered_from is None else self._ids(values)
+
+    def _codes(self, column: pa.Array) -> Codes:
+        if self.numbered_from is None or not arrays.is_number(column.type):
+            return to_names(column)
+        values, gaps = read_numbers(column)
+        _refuse_gaps(gaps if len(column) else None)
+        ids = self._ids(values)
+        return (
+            Codes(pa.array(self.classes, arrays.TEXT), ids)
+            if self.classes
+            else to_names(pa.array(ids))
+        )
+
+    def _ids(self, numbers: np.ndarray) -> np.ndarray:
+        first = self.numbered_from or 0
+        ids = narrow(numbers, "int32", "Label") - np.int64(first)
+        if (bad := (ids < 0) | (ids >= (len(self.classes) if self.classes else np.inf))).any():
+            last = f" to {first + len(self.classes) - 1}" if self.classes else ""
+            raise BadValue(
+                arrays.first_row(bad),
+                f"the label is {numbers[bad][0]}, but the classes are numbered from {first}{last}. "
+                "Filter out such rows, or correct `numbered_from` or `label_offset`.",
+            )
+        return ids
 
     def _prepare_lists(self, column: pa.Array) -> _Named:
         if not arrays.is_list(column.type):
@@ -101,7 +131,9 @@ class Label(Field):
             flat = pc.utf8_trim_whitespace(flat)
             is_class = pc.not_equal(flat, "")
         lengths = np.bincount(owners[arrays.to_mask(is_class)], minlength=len(column))
-        return _Named(to_names(flat.filter(is_class)), lengths, pa.types.is_integer(flat.type))
+        with arrays.blaming_rows(lengths):
+            codes = self._codes(flat.filter(is_class))
+        return _Named(codes, lengths, pa.types.is_integer(flat.type))
 
     def _refuse_spelled_gaps(self, text: pa.Array) -> None:
         known = pa.array(["", *(self.learned.get("classes") or self.classes or ())], arrays.TEXT)
@@ -147,9 +179,7 @@ class Label(Field):
             return {"shape": [len(classes)], "dtype": "float32", "classes": classes}
         return {"shape": [], "dtype": "int32", "classes": classes}
 
-    def encode(
-        self, prepared: _Named | np.ndarray, draws: np.ndarray | None = None
-    ) -> dict[str, Encoded]:
+    def encode(self, prepared: _Named | np.ndarray) -> dict[str, Encoded]:
         if not isinstance(prepared, _Named):
             return {MAIN: narrow(prepared, self.learned["dtype"], "Label")}
         classes, (codes, lengths, _) = self.learned["classes"], prepared

@@ -110,7 +110,7 @@ class Numeric(Measure):
             learned["edges"] = total.sketch.edges(self.bins)
         return learned
 
-    def encode(self, prepared: Numbers, draws: np.ndarray | None = None) -> dict[str, Encoded]:
+    def encode(self, prepared: Numbers) -> dict[str, Encoded]:
         values, gaps = prepared
         dtype = self.learned["dtype"]
         if gaps is not None:

@@ -1,73 +1,114 @@
-"""Lists of numbers of varying length."""
+"""Lists of numbers, or of arrays, of varying length."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dataio import arrays
+from keras_dataio.arrays import Ragged
 from keras_dataio.errors import BadValue, check_choice, check_count
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
 from keras_dataio.fields.numbers import narrow, natural_dtype, read_numbers
 
+LENGTH = "_length"
+
+# If there is any step: its dtype, its shape, and whether steps differ in length.
+_Summary = tuple[str, tuple[int, ...], bool] | None
+
+
+class _Steps(NamedTuple):
+    rows: Ragged
+    vary: bool
+
 
 @dataclass(kw_only=True)
 class Sequence(Field):
-    """Lists of numbers, padded with zeros on the right. A missing list is an empty one.
+    """Lists of numbers or arrays, padded with zeros on the right. A missing list is an empty one.
 
-    As the label it gives weights that mask the padding.
+    Steps that differ in length are padded too, to the longest in training. As the label it gives
+    weights that mask the padding.
 
     Args:
         max_length: Longer lists keep their start.
         dtype: `"float32"` turns integers into floats.
+        lengths: Whether `x` also has each row's length, as `<name>_length`.
     """
 
     max_length: int | None = None
     dtype: str | None = None
+    lengths: bool = False
 
     def __post_init__(self) -> None:
         check_choice("dtype", self.dtype, [None, "float32"])
         if self.max_length is not None:
             check_count("max_length", self.max_length)
 
-    def prepare(self, column: pa.Array) -> arrays.Ragged:
-        if arrays.is_list(column.type):
-            if self.max_length is not None:
-                column = pc.list_slice(column, 0, self.max_length, return_fixed_size_list=False)
-            flat, lengths = column.flatten(), arrays.list_lengths(column)
-        else:  # A file in which no list is longer than one reads as scalars.
-            flat, lengths = column.drop_null(), np.asarray(column.is_valid(), np.int64)
-        if arrays.is_list(flat.type):
-            raise BadValue(0, "`kd.Sequence` pads flat lists of numbers, not lists of lists.")
-        try:
-            values, gaps = read_numbers(flat)
-            if len(values) and gaps is not None:
-                raise BadValue(arrays.first_row(gaps), "the list has a gap. Fill it or remove it.")
-            if self.learned or len(values):
-                dtype = self.learned.get("dtype") or self.dtype or natural_dtype(values)
-                values = narrow(values, dtype, "Sequence")
-        except BadValue as error:
-            row = np.searchsorted(lengths.cumsum(), error.position, side="right")
-            raise BadValue(int(row), str(error)) from None
-        return arrays.Ragged.from_lengths(values, lengths)
+    def prepare(self, column: pa.Array) -> _Steps:
+        if not arrays.is_list(column.type):  # No list of this file is longer than one.
+            column = arrays.as_lists(*arrays.unnest(column))
+        elif self.max_length is not None:
+            column = pc.list_slice(column, 0, self.max_length, return_fixed_size_list=False)
+        rows = self._ragged(column, self.learned.get("shape", []) if self.learned else None)
+        return _Steps(rows, None in arrays.row_shape(column.type)[1:])
 
-    def summarise(self, prepared: arrays.Ragged) -> str | None:
-        return prepared.values.dtype.name if len(prepared.values) else None
+    def _ragged(self, column: pa.Array, step: list[int] | None) -> Ragged:
+        """`step` is the shape of an item, once it is learned."""
+        lengths = arrays.list_lengths(column)
+        with arrays.blaming_rows(lengths):
+            return Ragged.from_lengths(self._dense(column.flatten(), step), lengths)
 
-    def merge(self, summaries: list[str | None]) -> dict[str, Any]:
-        return {"dtype": next(filter(None, summaries), "float32")}
+    def _dense(self, items: pa.Array, shape: list[int] | None) -> np.ndarray:
+        if not len(items):
+            return np.zeros((0, *(shape or ())), self.learned.get("dtype", "float32"))
+        is_new = shape is None and None in arrays.row_shape(items.type)
+        if is_new or (shape and self.learned["pads_steps"]):
+            if not arrays.is_list(items.type):
+                items = arrays.as_lists(*arrays.unnest(items))
+            inner = self._ragged(items, shape and shape[1:])
+            longest = int(inner.lengths.max())
+            if shape and longest > shape[0]:
+                raise BadValue(
+                    inner.lengths.argmax(),
+                    f"a step has {longest} values, but in training none had over {shape[0]}.",
+                )
+            return inner.pad(shape[0] if shape else max(longest, 1))
+        values, gaps = read_numbers(items, shape)
+        if gaps is not None:
+            raise BadValue(arrays.first_row(gaps), "the list has a gap. Fill it or remove it.")
+        dtype = self.learned.get("dtype") or self.dtype or natural_dtype(values)
+        return narrow(values, dtype, "Sequence")
 
-    def encode(
-        self, prepared: arrays.Ragged, draws: np.ndarray | None = None
-    ) -> dict[str, Encoded]:
-        values = prepared.values.astype(self.learned["dtype"], copy=False)
-        return {MAIN: arrays.Ragged(values, prepared.starts, prepared.lengths)}
+    def summarise(self, prepared: _Steps) -> _Summary:
+        values = prepared.rows.values
+        return (values.dtype.name, values.shape[1:], prepared.vary) if len(values) else None
+
+    def merge(self, summaries: list[_Summary]) -> dict[str, Any]:
+        # Steps that are all empty tell no dtype, and come as floats.
+        found = list(filter(None, summaries)) or [("float32", (), False)]
+        dtypes, shapes, vary = zip(*found, strict=True)
+        rank = max(map(len, shapes))
+        shape = np.max([own for own in shapes if len(own) == rank], axis=0)
+        return {"dtype": max(dtypes), "shape": shape.astype(int).tolist(), "pads_steps": any(vary)}
+
+    def encode(self, prepared: _Steps) -> dict[str, Encoded]:
+        rows = prepared.rows
+        values, shape = rows.values, tuple(self.learned.get("shape", ()))
+        if values.shape[1:] != shape:  # It was prepared before all steps had been seen.
+            wider = np.zeros((len(values), *shape), values.dtype)
+            if values.size:
+                wider[tuple(map(slice, values.shape))] = values
+            values = wider
+        values = values.astype(self.learned["dtype"], copy=False)
+        lengths = {LENGTH: rows.lengths.astype(np.int32)} if self.lengths else {}
+        return {MAIN: Ragged(values, rows.starts, rows.lengths), **lengths}
 
     @property
     def specs(self) -> dict[str, Spec]:
-        return {MAIN: Spec((None,), self.learned["dtype"])}
+        main = Spec((None, *self.learned.get("shape", ())), self.learned["dtype"])
+        return {MAIN: main} | ({LENGTH: Spec((), "int32")} if self.lengths else {})
 
     @property
     def depends_on_training_rows(self) -> bool:

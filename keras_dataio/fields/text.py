@@ -104,7 +104,7 @@ class Text(Field):
         given = self.vocabulary
         return given if isinstance(given, Vocabulary) else Vocabulary(self.learned["words"])
 
-    def encode(self, prepared: Tokens, draws: np.ndarray | None = None) -> dict[str, Encoded]:
+    def encode(self, prepared: Tokens) -> dict[str, Encoded]:
         words = prepared.codes.ids(
             self.tokens.words, first=len(SPECIAL_TOKENS), unknown=UNK, gap=UNK
         )

@@ -9,9 +9,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_dataio import box_formats
 from keras_dataio.errors import check_choice, check_count
 from keras_dataio.layers.arguments import interval
-from keras_dataio.layers.functional import boxes, draws
+from keras_dataio.layers.functional import draws
 from keras_dataio.layers.functional.tensors import Tensor
 from keras_dataio.layers.sample import (
     IMAGES,
@@ -157,7 +158,8 @@ class ImageLayer(AugmentationLayer):
         bounding_box_format: Keras's name for the layout of boxes, such as `"xyxy"`.
     """
 
-    reads_colors = False  # Whether it needs 1 or 3 channels.
+    reads_colors = False  # Whether it needs one of these numbers of channels:
+    channel_counts: tuple[int, ...] = (1, 3)
     uses_value_range = False
 
     def __init__(
@@ -170,7 +172,7 @@ class ImageLayer(AugmentationLayer):
     ) -> None:
         super().__init__(**kwargs)
         check_choice("data_format", data_format, (None, "channels_last", "channels_first"))
-        check_choice("bounding_box_format", bounding_box_format, (None, *boxes.FORMATS))
+        check_choice("bounding_box_format", bounding_box_format, (None, *box_formats.FORMATS))
         self.data_format = data_format or keras.config.image_data_format()
         self.bounding_box_format = bounding_box_format
         self.value_range = None if value_range is None else interval("value_range", value_range)
@@ -188,8 +190,8 @@ class ImageLayer(AugmentationLayer):
     def check(self, sample: Sample) -> None:
         image_size(sample)
         channels = sample[IMAGES].shape[3]
-        if channels is None or (self.reads_colors and channels not in (1, 3)):
+        if channels is None or (self.reads_colors and channels not in self.channel_counts):
             raise ValueError(
-                f"{type(self).__name__} needs images with 1 or 3 channels; check `data_format`. "
-                f"Received: channels={channels}"
+                f"{type(self).__name__} needs images with any of {self.channel_counts} channels; "
+                f"check `data_format`. Received: channels={channels}"
             )

@@ -44,7 +44,7 @@ class OperationLayer(ImageLayer):
     """Base of `RandAugment`, `TrivialAugment` and `AutoAugment`.
 
     Images keep their dtype, but in training they are clipped to `value_range` and rounded to 256
-    levels. Warps take the nearest pixel, and fill with mid grey.
+    levels. Warps take the nearest pixel, and fill with mid grey. Alpha moves like a mask.
 
     Args:
         translate: The shift at level 10, as a share of the image's side.
@@ -53,6 +53,7 @@ class OperationLayer(ImageLayer):
     """
 
     reads_colors = True
+    channel_counts = (1, 3, 4)
     uses_value_range = True
 
     def __init__(
@@ -105,7 +106,12 @@ class OperationLayer(ImageLayer):
             Branch(cutout, menu.spans[CUTOUT], (strength, draws[:, 1:])),
             *(Branch(work, menu.spans[name], (strength,)) for name, work in RECOLORINGS.items()),
         ]
-        return {**sample, IMAGES: dispatch(families, branches, images)}
+        if images.shape[3] != 4:
+            return {**sample, IMAGES: dispatch(families, branches, images)}
+        alpha = images[..., 3:]
+        alpha = move(alpha, [warp._replace(fill_value=0)]) if menu.warp_spans else alpha
+        colors = dispatch(families, branches, images[..., :3])
+        return {**sample, IMAGES: ops.concatenate([colors, alpha], axis=3)}
 
 
 def _warp_rows(warp: Warp, images: Tensor, entries: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_dataio.errors import listed
-from keras_dataio.fields import Categorical, Codebook, Image, Text
+from keras_dataio.fields import Categorical, Codebook, Image, Sequence, Text
 from keras_dataio.fields.base import MAIN
 from keras_dataio.fields.codebook import Slot
 from keras_dataio.fields.measure import Measure
@@ -112,7 +112,7 @@ class Preprocessor(keras.layers.Layer):
         for key, values in inputs.items():
             slot = slots[key]
             result = self._transform(key, slot, values)
-            if len(result.shape) == 2 and (None not in slot.spec.shape or self._is(slot, Text)):
+            if len(result.shape) == 2 and not self._is(slot, Sequence):
                 flat.append(result)
             else:
                 shaped[key] = result

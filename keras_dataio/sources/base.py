@@ -1,7 +1,8 @@
 """What every source offers, and the source that selects rows of another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dataio.arrays import TEXT
-from keras_dataio.errors import DataError, listed
+from keras_dataio.errors import BadValue, DataError, listed
 
 Rows = np.ndarray | slice
 Reading = dict[str, Any]
@@ -52,7 +53,7 @@ class Source(ABC):
 
     def row_numbers(self, rows: Rows) -> np.ndarray:
         """The rows' numbers before any were selected."""
-        return np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        return row_list(rows, len(self))
 
     def folders(self, rows: Rows) -> list[Path] | None:
         """For each row, the folder of the file that it is in, if the rows come from files."""
@@ -124,12 +125,34 @@ class Selection(View):
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
         source = self._source.conform(reading, labels)
+        if source is self._source:
+            return self
         if len(source) != len(self._source):
             raise DataError(
                 f"{self.name} has other rows when it is read like the training data. "
                 "Open it with `like=` before selecting from it."
             )
         return Selection(source, self._rows)
+
+
+@contextmanager
+def located(source: Source, column: str, rows: Rows | None) -> Iterator[None]:
+    """Turns a field's complaint into a `DataError`. Without `rows`, it is about the column."""
+    try:
+        yield
+    except BadValue as error:
+        if rows is None:
+            where = source.name
+        else:
+            row = rows.start + error.position if isinstance(rows, slice) else rows[error.position]
+            where = source.locate(int(row), column)
+        problem = str(error).replace("rows[COLUMN]", f"rows[{column!r}]")
+        raise DataError(f"{where}, column {column!r}: {problem}") from None
+
+
+def row_list(rows: Rows, count: int) -> np.ndarray:
+    """The numbers of the `rows` of a source that has `count`."""
+    return np.arange(*rows.indices(count)) if isinstance(rows, slice) else rows
 
 
 def find_part(counts: Sequence[int], row: int) -> tuple[int, int]:
@@ -141,7 +164,7 @@ def find_part(counts: Sequence[int], row: int) -> tuple[int, int]:
 
 def folders_of(paths: Sequence[Path], counts: Sequence[int], rows: Rows) -> list[Path]:
     """`Source.folders`, for files laid end to end."""
-    numbers = np.arange(*rows.indices(sum(counts))) if isinstance(rows, slice) else rows
+    numbers = row_list(rows, sum(counts))
     return [paths[part].parent for part in np.searchsorted(np.cumsum(counts), numbers, "right")]
 
 

@@ -8,52 +8,74 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays
-from keras_dataio.errors import DataError, no_such_column, shown
-from keras_dataio.sources.base import Reading, Rows, Source, View
+from keras_dataio.errors import BadValue, DataError, no_such_column, shown
+from keras_dataio.sources.base import Reading, Rows, Source, View, located
 
 Groups = Mapping[str, Sequence[str]]
 
 
 class Grouped(View):
-    """Each group of k columns of numbers is one more column, of k numbers a row."""
+    """Each group of k columns of numbers is one more column, of k numbers a row.
+
+    A group of lists has k numbers for each place in them. A group of one list is that list.
+    """
 
     def __init__(self, source: Source, groups: Groups) -> None:
         super().__init__(source)
         self._groups, self.has_own_arrays = groups, False
-        self.schema = source.schema | {
-            name: pa.list_(self._element_type(name), len(members))
-            for name, members in groups.items()
-        }
+        self.schema = source.schema | {name: self._type(name) for name in groups}
 
-    def _element_type(self, group: str) -> pa.DataType:
-        schema = self._source.schema
-        for name in self._groups[group]:
+    def _type(self, group: str) -> pa.DataType:
+        schema, members = self._source.schema, self._groups[group]
+        for name in members:
             if name not in schema:
                 raise no_such_column(name, schema, self.name, f"in the group {group!r}")
-            if not (arrays.is_number(schema[name]) or schema[name] == pa.null()):
+        kinds = [schema[name] for name in members]
+        are_lists = all(map(arrays.is_list, kinds))
+        if are_lists and len(kinds) == 1:
+            return kinds[0]
+        kinds = [kind.value_type for kind in kinds] if are_lists else kinds
+        for name, kind in zip(members, kinds, strict=True):
+            if not (arrays.is_number(kind) or kind == pa.null()):
                 raise DataError(
                     f"{self.name}, column {name!r}: the group {group!r} takes one number a row, "
-                    f"but the column holds {schema[name]}."
+                    f"or only lists of numbers, but the column holds {schema[name]}."
                 )
-        kinds = [schema[name] for name in self._groups[group]]
-        return pa.float64() if any(map(pa.types.is_floating, kinds)) else pa.int64()
+        element = pa.float64() if any(map(pa.types.is_floating, kinds)) else pa.int64()
+        row = pa.list_(element, len(members))
+        return pa.large_list(row) if are_lists else row
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
         needed = dict.fromkeys(m for name in columns for m in self._groups.get(name, [name]))
         found = self._source.read(rows, list(needed))
         return {
-            name: self._stack(name, found) if name in self._groups else found[name]
+            name: self._join(name, found, rows) if name in self._groups else found[name]
             for name in columns
         }
 
-    def _stack(self, group: str, found: Mapping[str, pa.Array]) -> pa.Array:
-        kind = self.schema[group].value_type
-        members = [found[name].cast(kind, safe=kind == pa.int64()) for name in self._groups[group]]
-        across = np.arange(len(members) * len(members[0])).reshape(len(members), -1).T
-        return arrays.nest(pa.concat_arrays(members).take(across.ravel()), (len(members),))
+    def _join(self, group: str, found: Mapping[str, pa.Array], rows: Rows) -> pa.Array:
+        members = [found[name] for name in self._groups[group]]
+        kind = arrays.element_type(self.schema[group])
+        if not arrays.is_list(members[0].type):
+            return _stack(members, kind)
+        if len(members) == 1:
+            return members[0]
+        lengths = np.stack(list(map(arrays.list_lengths, members)), axis=1)
+        if (bad := lengths != lengths[:, :1]).any():
+            with located(self, group, rows):
+                row = arrays.first_row(bad)
+                raise BadValue(row, f"its lists differ in length: {lengths[row].tolist()}.")
+        return arrays.as_lists(_stack([own.flatten() for own in members], kind), lengths[:, 0])
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
-        return Grouped(self._source.conform(reading, labels), self._groups)
+        source = self._source.conform(reading, labels)
+        return self if source is self._source else Grouped(source, self._groups)
+
+
+def _stack(members: Sequence[pa.Array], kind: pa.DataType) -> pa.Array:
+    joined = pa.concat_arrays([own.cast(kind, safe=kind == pa.int64()) for own in members])
+    across = np.arange(len(joined)).reshape(len(members), -1).T
+    return arrays.nest(joined.take(across.ravel()), (len(members),))
 
 
 class FileContents(View):
@@ -62,12 +84,18 @@ class FileContents(View):
     Args:
         roots: For each column, the folder that relative paths start from. With `None` it is the
             folder of the table's own file, or else the working folder.
+        skips: Whether a file that cannot be read is a null, where it would otherwise raise.
     """
 
-    def __init__(self, source: Source, roots: Mapping[str, str | os.PathLike[str] | None]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        roots: Mapping[str, str | os.PathLike[str] | None],
+        skips: bool = False,
+    ) -> None:
         super().__init__(source)
-        self._roots = roots
-        self._working_folder = Path.cwd()
+        self._roots, self._skips = roots, skips
+        self._working_folder = str(Path.cwd())
         self.schema = source.schema | dict.fromkeys(roots, arrays.BYTES)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
@@ -77,34 +105,39 @@ class FileContents(View):
         }
 
     def _contents(self, name: str, rows: Rows, paths: pa.Array) -> pa.Array:
-        root, tables = self._roots[name], self.folders(rows)
+        root = self._roots[name]
+        tables = self.folders(rows) if root is None else None
+        last = str(Path(root or "").expanduser())
         contents = []
         for position, path in enumerate(paths.to_pylist()):
-            folders = [Path(root or "").expanduser()]
-            if root is None and tables:
-                folders.insert(0, tables[position])
+            folders = [str(tables[position]), last] if tables else [last]
             try:
                 contents.append(None if path is None else self._read_first(folders, path))
             except (OSError, ValueError) as error:
-                row = (rows.start or 0) + position if isinstance(rows, slice) else rows[position]
-                raise DataError(
-                    f"{self.locate(int(row), name)}, column {name!r}: {error}. Mend the path, or "
-                    "name its folder in `kd.Image(root=)`."
-                ) from None
+                if self._skips:
+                    contents.append(None)
+                    continue
+                with located(self, name, rows):
+                    remedy = "Mend the path, or name its folder in `kd.Image(root=)`."
+                    raise BadValue(position, f"{error}. {remedy}") from None
         return pa.array(contents, arrays.BYTES)
 
-    def _read_first(self, folders: list[Path], path: str) -> bytes:
+    def _read_first(self, folders: list[str], path: str) -> bytes:
+        # `pathlib` takes as long as reading a small file does.
         for folder in folders:
-            if (full := self._working_folder / folder / path).is_file():
-                return full.read_bytes()
-        raise FileNotFoundError(
-            f"there is no such file in {' or '.join(repr(str(f)) for f in folders)}"
-        )
+            full = os.path.join(self._working_folder, folder, path)  # noqa: PTH118
+            if os.path.isfile(full):  # noqa: PTH113
+                with open(full, "rb", buffering=0) as file:  # noqa: PTH123
+                    return file.readall()
+        raise FileNotFoundError(f"there is no such file in {' or '.join(map(repr, folders))}")
 
     def locate(self, row: int, column: str) -> str:
         where = super().locate(row, column)
         if column not in self._roots:
             return where
-        return (
-            f"{where} ({shown(self._source.column(column, slice(row, row + 1))[0].as_py(), 200)})"
-        )
+        path = self._source.column(column, slice(row, row + 1))[0].as_py()
+        return f"{where} ({shown(path, 300)})"
+
+    def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
+        source = self._source.conform(reading, labels)
+        return self if source is self._source else FileContents(source, self._roots, self._skips)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio.arrays import nest
+from keras_dataio.arrays import nest, stack_rows
 from keras_dataio.errors import DataError, listed
 from keras_dataio.sources.arrow_types import index_columns, standard_column, unnested
 from keras_dataio.sources.base import Rows, Source
@@ -165,7 +165,9 @@ def _to_array(values: Any) -> np.ndarray | pa.ChunkedArray:
         if isinstance(_first(values), os.PathLike):
             values = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in values]
         if len(values) and hasattr(values[0], "__array__") and np.ndim(values[0]) > 1:
-            return np.stack(values)
+            rows = list(map(np.asarray, values))
+            is_even = all(row.shape == rows[0].shape for row in rows)
+            return np.stack(rows) if is_even else pa.chunked_array([stack_rows(rows)])
         values = pa.array(values, from_pandas=True)
     return pa.chunked_array([values]) if isinstance(values, pa.Array) else values
 

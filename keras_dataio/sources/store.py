@@ -35,13 +35,14 @@ def store(
 
     Args:
         key: JSON values that fix the result. With a cache file for them, nothing is converted.
+            With `None` the file goes when the blocks do.
         in_memory: `None` moves to the cache when the blocks outgrow the memory budget.
         stored: The size of the files. Far beyond the budget, no block is held on trial.
     """
     if in_memory is None and stored > 4 * cache.memory_budget():
         in_memory = False
-    path = cache.entry(key)
-    if not in_memory and (found := _load(path)):
+    path = None if key is None else cache.entry(key)
+    if path and not in_memory and (found := _load(path)):
         return found
     budget = {None: cache.memory_budget(), True: float("inf"), False: -1}[in_memory]
     held: list[pa.RecordBatch] = []

@@ -5,13 +5,9 @@ from typing import Any
 
 from keras import ops
 
+from keras_dataio import box_formats
 from keras_dataio.layers.functional.tensors import Size, Tensor, dtype_of, real
 from keras_dataio.layers.functional.warp import Warp
-
-_LAYOUTS = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
-FORMATS = (*_LAYOUTS, *(f"rel_{layout}" for layout in _LAYOUTS))
-_Y_FIRST = ("yxyx", "yxhw")
-CLASS_KEYS = ("labels", "classes")  # Keras's name and KerasCV's.
 
 
 def move_boxes(entry: Any, box_format: str, size: Size, warps: Sequence[Warp]) -> Any:
@@ -40,7 +36,7 @@ def move_boxes(entry: Any, box_format: str, size: Size, warps: Sequence[Warp]) -
     if not isinstance(entry, dict):
         return moved
     result = {**entry, "boxes": moved}
-    for key in CLASS_KEYS:
+    for key in box_formats.CLASS_KEYS:
         if key in entry and tuple(entry[key].shape)[len(given.shape) - 1 :] in ((), (1,)):
             classes = entry[key]
             classes = ops.cast(classes, "int32") if dtype_of(classes) == "uint8" else classes
@@ -59,14 +55,9 @@ def _is_empty(x: Tensor, y: Tensor) -> Tensor:
 
 def _to_edges(boxes: Tensor, box_format: str, size: Size) -> tuple[Tensor, Tensor]:
     """(left, right) and (top, bottom) of each box, in pixels."""
-    first, second = boxes[..., :2], boxes[..., 2:]
-    if "center" in box_format:
-        first = first - second / 2.0
-    if "w" in box_format:
-        second = first + second
-    edges = ops.stack([first, second], -1)
+    edges = ops.stack(box_formats.to_corners(boxes, box_format), -1)
     x, y = edges[:, :, 0], edges[:, :, 1]
-    if box_format.endswith(_Y_FIRST):
+    if box_formats.is_y_first(box_format):
         x, y = y, x
     return (x * real(size[1]), y * real(size[0])) if "rel" in box_format else (x, y)
 
@@ -74,10 +65,5 @@ def _to_edges(boxes: Tensor, box_format: str, size: Size) -> tuple[Tensor, Tenso
 def _from_edges(x: Tensor, y: Tensor, box_format: str, size: Size) -> Tensor:
     if "rel" in box_format:
         x, y = x / real(size[1]), y / real(size[0])
-    edges = ops.stack([y, x] if box_format.endswith(_Y_FIRST) else [x, y], -2)
-    first, second = edges[..., 0], edges[..., 1]
-    if "w" in box_format:
-        second = second - first
-    if "center" in box_format:
-        first = first + second / 2.0
-    return ops.concatenate([first, second], -1)
+    edges = ops.stack([y, x] if box_formats.is_y_first(box_format) else [x, y], -2)
+    return ops.concatenate(box_formats.from_corners(edges[..., 0], edges[..., 1], box_format), -1)

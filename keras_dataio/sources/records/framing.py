@@ -60,17 +60,22 @@ def checksum(data: np.ndarray, start: int, end: int) -> int:
 
 
 @kernel
+def has_header(data: np.ndarray, at: int) -> bool:
+    """Whether a length with the right checksum starts at `at`."""
+    return len(data) - at >= HEADER and checksum(data, at, at + 8) == word(data, at + 8)
+
+
+@kernel
 def index(data: np.ndarray, at: int, ends: np.ndarray) -> int:
     """Fills `ends` with the offset past each record from `at` on, and returns how many.
 
     Stops early at the end of the data, or at a header that is damaged or promises too much.
     """
     for count in range(len(ends)):
-        room = len(data) - at - HEADER - FOOTER
-        if room < 0 or checksum(data, at, at + 8) != word(data, at + 8):
+        if not has_header(data, at):
             return count
         length = word(data, at) | (word(data, at + 4) << 32)
-        if length < 0 or length > room:
+        if length < 0 or length > len(data) - at - HEADER - FOOTER:
             return count
         at += HEADER + length + FOOTER
         ends[count] = at
@@ -78,12 +83,34 @@ def index(data: np.ndarray, at: int, ends: np.ndarray) -> int:
 
 
 @kernel
-def first_corrupt(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> int:
-    """The first record whose data does not match its checksum, or -1."""
+def next_header(data: np.ndarray, at: int) -> int:
+    """The first header from `at` on, or the end of the data."""
+    while at < len(data) and not has_header(data, at):
+        at += 1
+    return at
+
+
+@kernel
+def mark_corrupt(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, bad: np.ndarray) -> None:
+    """Notes for each record whether its data fails its checksum."""
     for record in range(len(starts)):
-        if checksum(data, starts[record], ends[record]) != word(data, ends[record]):
-            return record
-    return -1
+        bad[record] = checksum(data, starts[record], ends[record]) != word(data, ends[record])
+
+
+@kernel
+def stamp(data: np.ndarray, bounds: np.ndarray) -> None:
+    """Fills in the header and the footer of each `data[bounds[k] : bounds[k + 1]]`."""
+    for record in range(len(bounds) - 1):
+        at, end = bounds[record], bounds[record + 1] - FOOTER
+        _put(data, at, 8, end - at - HEADER)
+        _put(data, at + 8, 4, checksum(data, at, at + 8))
+        _put(data, end, 4, checksum(data, at + HEADER, end))
+
+
+@inlined
+def _put(data: np.ndarray, at: int, size: int, value: int) -> None:
+    for i in range(size):
+        data[at + i] = (value >> (8 * i)) & 0xFF
 
 
 @kernel

@@ -4,7 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from keras_dataio.adapter.recipe import Key, Names, Origin, Recipe, keys_of, resolve
-from keras_dataio.fields import Categorical, Codebook, Date, Field, Image, Label, Numeric, Text
+from keras_dataio.fields import (
+    Categorical,
+    Codebook,
+    Date,
+    Field,
+    Image,
+    Label,
+    Mask,
+    Numeric,
+    Text,
+)
 from keras_dataio.like import Like, codebook_of
 from keras_dataio.sources.base import Reading
 
@@ -26,7 +36,8 @@ class Options(TypedDict, total=False):
         pack: Whether scalar columns share the matrices `"numeric"` and `"categorical"`. True by
             default for CSV files, Parquet files and frames.
         skip_bad_rows: Leaves out, and counts, the rows without a label or weight. In a CSV file
-            also those that are ragged, misquoted, or have stray text among numbers or dates.
+            also those that are ragged, misquoted, or have stray text among numbers or dates. Also
+            corrupt records and broken images.
         batch_size: Used where a call gives none. 32 by default.
         seed: Fixes splits, orders and random crops. 0 by default.
         drop_remainder: Whether training passes leave out the rows of a last short batch.
@@ -106,8 +117,8 @@ def asked_of_text(recipe: Recipe, columns: Sequence[str]) -> Reading:
     kinds |= dict.fromkeys([*members, *filter(None, [recipe.weight])], "number")
     asked: Reading = {"text": {}, "kinds": kinds, "dates": {}, "dayfirst": {}}
     for name, field in recipe.fields.items():
-        if isinstance(field, Text | Image) or (isinstance(field, Label) and field.multi):
-            asked["text"][name] = None if isinstance(field, Image) else []
+        if isinstance(field, Text | Image | Mask) or (isinstance(field, Label) and field.multi):
+            asked["text"][name] = None if isinstance(field, Image | Mask) else []
         elif isinstance(field, Numeric) or (isinstance(field, Label) and field.dtype):
             kinds[name] = "number"
         elif isinstance(field, Categorical):

@@ -1,21 +1,24 @@
-"""The `from_*` functions. Each opens a source and hands it to `DataAdapter`."""
+"""Adapters over tables and arrays."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from keras_dataio import files
-from keras_dataio.adapter import DataAdapter, Recipe, screening
+from keras_dataio.adapter import DataAdapter
 from keras_dataio.adapter.recipe import resolve
-from keras_dataio.errors import DataError, no_such_column
-from keras_dataio.fields import Codebook
-from keras_dataio.options import Options, asked_of_text, find_like, make_recipe, mentioned
-from keras_dataio.sources.base import Source
+from keras_dataio.constructors.assembly import assemble
+from keras_dataio.constructors.options import (
+    Options,
+    asked_of_text,
+    find_like,
+    make_recipe,
+    mentioned,
+)
+from keras_dataio.errors import no_such_column
 from keras_dataio.sources.csv import CsvSource
 from keras_dataio.sources.csv_options import CsvOptions
 from keras_dataio.sources.csv_request import CsvHeads, CsvRequest
-from keras_dataio.sources.derived import Grouped
-from keras_dataio.sources.lines import LinesSource
 from keras_dataio.sources.memory import from_memory
 
 Gaps = Iterable[str | float] | str | float
@@ -32,7 +35,7 @@ def from_dict(data: Any, **options: Unpack[Options]) -> DataAdapter:
     """
     like, source = find_like(options), from_memory(data)
     origin: Any = "arrays" if isinstance(data, Mapping) else "table"
-    return _assemble(source, make_recipe(origin, options, list(source.schema)), like)
+    return assemble(source, make_recipe(origin, options, list(source.schema)), like)
 
 
 def from_csv(
@@ -104,7 +107,7 @@ def from_csv(
         options=CsvOptions(missing=_gaps(missing, heads)).over(dataclasses.asdict(request.options)),
         asked=asked_of_text(recipe, heads.names[0].all),
     )
-    return _assemble(CsvSource(request, heads), recipe, like)
+    return assemble(CsvSource(request, heads), recipe, like)
 
 
 def _gaps(missing: Any, heads: CsvHeads) -> Any:
@@ -131,63 +134,4 @@ def from_parquet(
     from keras_dataio.sources.parquet import ParquetSource  # Slow to import.
 
     like, source = find_like(options), ParquetSource(paths, in_memory)
-    return _assemble(source, make_recipe("table", options, list(source.schema)), like)
-
-
-def from_tfrecords(paths: files.Paths, **options: Unpack[Options]) -> DataAdapter:
-    """Rows from TFRecord files of `tf.train.Example`, plain, GZIP or ZLIB, without TensorFlow.
-
-    Opening reads every record once, to verify its checksums and infer the schema.
-
-    Args:
-        paths: A path, a pattern, or a list of them.
-        **options: As for `from_dict`.
-    """
-    from keras_dataio.sources.tfrecord import TFRecordSource  # Numba is slow to import.
-
-    like, source = find_like(options), TFRecordSource(files.expand(paths))
-    return _assemble(source, make_recipe("records", options, list(source.schema)), like)
-
-
-def from_aligned_text(
-    parts: Mapping[str, files.Paths], *, encoding: str | None = None, **options: Unpack[Options]
-) -> DataAdapter:
-    """Rows from text files, plain or gzipped, in which line k of each part belongs to row k.
-
-    A label of sentences gives teacher forcing: it is also an input, `y` holds its next tokens,
-    and the weights mask the padding.
-
-    Args:
-        parts: A column name for each path, pattern or list of them.
-        encoding: UTF-8 by default.
-        **options: As for `from_dict`.
-    """
-    if not isinstance(parts, Mapping):
-        raise TypeError(
-            f"Name each part, as in {{'src': 'train.en', 'tgt': 'train.de'}}. Received: {parts!r}"
-        )
-    like, names = find_like(options), list(map(str, parts))
-    recipe = make_recipe("lines", options, names)
-    trained = like.reading if like else {}
-    encoding = encoding or trained.get("options", {}).get("encoding")
-    reading = {"text": asked_of_text(recipe, names)["text"] | trained.get("text", {})}
-    return _assemble(LinesSource.open(parts, encoding, reading), recipe, like)
-
-
-def _assemble(source: Source, recipe: Recipe, like: Codebook | None) -> DataAdapter:
-    if not len(source):
-        skipped = f" {source.skipped} bad ones were skipped." if source.skipped else ""
-        header = (
-            " If its one row is data, pass `header=False`." if source.reading.get("header") else ""
-        )
-        raise DataError(f"{source.name} has no rows.{skipped or header}")
-    if like:
-        recipe = dataclasses.replace(recipe, groups=like.groups_in(source.schema) | recipe.groups)
-    source = Grouped(source, recipe.groups) if recipe.groups else source
-    recipe.check(source.schema, source.name)
-    if like and not recipe.labels and all(label in source.schema for label in like.labels):
-        recipe = dataclasses.replace(recipe, labels=like.labels)
-    data = DataAdapter(screening.screened(source, recipe, like), recipe, like)
-    if like:
-        data.encoder(like)  # Refuses options that contradict it.
-    return data
+    return assemble(source, make_recipe("table", options, list(source.schema)), like)

@@ -1,118 +1,70 @@
-"""The protobuf wire format of `tf.train.Example`, in Numba.
+"""`tf.train.Example` and `SequenceExample` on the wire, in Numba.
 
-    Example  { 1: Features }
-    Features { 1: repeated Entry }
-    Entry    { 1: name, 2: Feature }
-    Feature  { 1: BytesList | 2: FloatList | 3: Int64List }
-    *List    { 1: repeated value, packed or not }
-
-Numba checks no bounds. Every read goes through `_varint` or lies inside a span that `_field` has
-checked against the end of its message.
+Example         { 1: Map of Feature }
+SequenceExample { 1: Map of Feature, 2: Map of FeatureList }
+Map             { 1: repeated Entry { 1: name, 2: value } }
+FeatureList     { 1: repeated Feature }
+Feature         { 1: BytesList | 2: FloatList | 3: Int64List }
+*List           { 1: repeated value, packed or not }
 """
 
 import numpy as np
 
-from keras_dataio.sources.framing import inlined, kernel, word
+from keras_dataio.sources.records.framing import inlined, kernel, word
+from keras_dataio.sources.records.wire import BAD, DELIMITED, FIXED32, VARINT, byte, field, varint
 
 # A feature's kind is the number of its field.
 NO_KIND, BYTES, FLOAT, INT64 = range(4)
 # The columns of a cell: where a record's Feature lies, its kind, its number of values, the first.
+# The cell of a FeatureList counts its steps, and has the kind `STEPS`.
 START, END, KIND, COUNT, FIRST = range(5)
 CELL_SIZE = 5
-# Why `locate` stopped.
-DONE, MALFORMED, HAS_FEATURE_LISTS = range(3)
+STEPS = 4
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
-_FIRST, _SECOND = (1 << 3) | _DELIMITED, (2 << 3) | _DELIMITED
-_BAD = -1
-
-
-@inlined
-def _byte(data: np.ndarray, at: int) -> int:
-    """An unsigned index spares the test for a negative one."""
-    return int(np.int64(data[np.uint64(at)]))
-
-
-@inlined
-def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    """The varint at `at`, and the offset past it or `_BAD`."""
-    value = shift = 0
-    while at < end and shift < 70:
-        byte = _byte(data, at)
-        at += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, at
-        shift += 7
-    return 0, _BAD
-
-
-@inlined
-def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
-    """The tag of the field at `at`, or `_BAD`, and the start and end of its payload."""
-    if end - at >= 2:  # Nearly all fields have a one-byte tag and a one-byte length.
-        tag, size = _byte(data, at), _byte(data, at + 1)
-        if tag & 0x87 == _DELIMITED and tag > 7 and size < 0x80 and size <= end - at - 2:
-            return tag, at + 2, at + 2 + size
-    return _any_field(data, at, end)
-
-
-@kernel
-def _any_field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
-    tag, at = _varint(data, at, end)
-    if at == _BAD or not 8 <= tag < 1 << 32:
-        return _BAD, end, end
-    wire = tag & 7
-    if wire == _VARINT:
-        size = _varint(data, at, end)[1] - at
-    elif wire == _DELIMITED:
-        size, at = _varint(data, at, end)
-    else:
-        size = 4 if wire == _FIXED32 else 8 if wire == _FIXED64 else _BAD
-    if at == _BAD or not 0 <= size <= end - at:
-        return _BAD, end, end
-    return tag, at, at + size
+_FIRST, _SECOND = (1 << 3) | DELIMITED, (2 << 3) | DELIMITED
+# The tags of a record's two maps.
+FEATURES, FEATURE_LISTS = _FIRST, _SECOND
 
 
 @inlined
 def _values(
     data: np.ndarray, at: int, end: int, out: np.ndarray, place: int, room: int
 ) -> tuple[int, int]:
-    """The kind of the Feature in `data[at:end]`, or `_BAD`, and how many values it has.
+    """The kind of the Feature in `data[at:end]`, or `BAD`, and how many values it has.
 
     The first `room` values go to `out` from `place` on: an integer as it is, a float as its bits,
     and a string as two numbers, its start and end.
     """
     kind, count = NO_KIND, 0
     while at < end:
-        tag, item, at = _field(data, at, end)
+        tag, item, at = field(data, at, end)
         number = tag >> 3
-        if tag == _BAD:
-            return _BAD, 0
-        if tag & 7 != _DELIMITED or number > INT64:
+        if tag == BAD:
+            return BAD, 0
+        if tag & 7 != DELIMITED or number > INT64:
             continue
         if kind != NO_KIND and kind != number:
-            return _BAD, 0
+            return BAD, 0
         kind = number
         while item < at:
-            tag, start, item = _field(data, item, at)
-            if tag == _BAD:
-                return _BAD, 0
+            tag, start, item = field(data, item, at)
+            if tag == BAD:
+                return BAD, 0
             if kind == BYTES and tag == _FIRST:
                 if count < room:
                     out[2 * (place + count)], out[2 * (place + count) + 1] = start, item
                 count += 1
-            elif kind == FLOAT and (tag == _FIRST or tag == (1 << 3) | _FIXED32):
+            elif kind == FLOAT and (tag == _FIRST or tag == (1 << 3) | FIXED32):
                 if (item - start) & 3:
-                    return _BAD, 0
+                    return BAD, 0
                 for i in range(min((item - start) >> 2, room - count)):
                     out[np.uint64(place + count + i)] = word(data, start + 4 * i)
                 count += (item - start) >> 2
-            elif kind == INT64 and (tag == _FIRST or tag == (1 << 3) | _VARINT):
+            elif kind == INT64 and (tag == _FIRST or tag == (1 << 3) | VARINT):
                 while start < item:
-                    value, start = _varint(data, start, item)
-                    if start == _BAD:
-                        return _BAD, 0
+                    value, start = varint(data, start, item)
+                    if start == BAD:
+                        return BAD, 0
                     if count < room:
                         out[np.uint64(place + count)] = value
                     count += 1
@@ -125,7 +77,7 @@ def _compare(data: np.ndarray, start: int, end: int, names: np.ndarray, at: int,
     if end - start != stop - at:
         return (end - start) - (stop - at)
     for i in range(end - start):
-        difference = _byte(data, start + i) - _byte(names, at + i)
+        difference = byte(data, start + i) - byte(names, at + i)
         if difference:
             return difference
     return 0
@@ -146,61 +98,110 @@ def _find(
     return -1
 
 
+@inlined
+def _entry(data: np.ndarray, at: int, stop: int) -> tuple[int, int, int, int]:
+    """The start and end of an Entry's name, or `BAD`, and those of its value.
+
+    No writer repeats either, but other messages look like that.
+    """
+    name_start = name_end = start = end = 0
+    while at < stop:
+        tag, payload, at = field(data, at, stop)
+        if tag == _FIRST and not name_end:
+            name_start, name_end = payload, at
+        elif tag == _SECOND and not end:
+            start, end = payload, at
+        elif tag in (BAD, _FIRST, _SECOND):
+            return BAD, 0, 0, 0
+    return name_start, name_end, start, end
+
+
+@kernel
+def _count_steps(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    count = 0
+    while at < end:
+        tag, _, at = field(data, at, end)
+        if tag == BAD:
+            return BAD, 0
+        count += tag == _FIRST
+    return STEPS, count
+
+
+@inlined
+def _fill(cell: np.ndarray, start: int, end: int, kind: int, count: int, first: int) -> None:
+    cell[START], cell[END], cell[KIND], cell[COUNT], cell[FIRST] = start, end, kind, count, first
+
+
 @kernel
 def locate(
     data: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
+    section: int,
     names: np.ndarray,
     bounds: np.ndarray,
     scratch: np.ndarray,
     cells: np.ndarray,
     others: np.ndarray,
-) -> tuple[int, int, int]:
-    """Fills `cells[name, record]`, which starts as zeros, for each of the sorted names.
+    bad: np.ndarray,
+) -> tuple[int, bool]:
+    """Fills `cells[name, record]`, which starts as zeros, for the sorted names of one map.
 
     The start and end of other names go to `others`, as long as there is room. `scratch` holds
-    `len(bounds) + 2` zeros. Returns why it stopped, at which record, and how many others it wrote.
+    `len(bounds) + 2` zeros. Malformed records are noted in `bad`. Returns how many others it
+    wrote, and whether it met feature lists.
     """
-    found = 0
+    found, has_lists = 0, False
     # Writers keep to one order, so the name that came next last time is a good guess.
     first, guesses = scratch[:2], scratch[2:]
     for record in range(len(starts)):
-        previous = -1
+        previous, is_bad = -1, False
         at = starts[record]
         while at < ends[record]:
-            tag, entry, at = _field(data, at, ends[record])
-            if tag in (_BAD, _SECOND):
-                return MALFORMED if tag == _BAD else HAS_FEATURE_LISTS, record, found
-            while tag == _FIRST and entry < at:
-                entry_tag, part, entry = _field(data, entry, at)
-                if entry_tag == _BAD:
-                    return MALFORMED, record, found
-                if entry_tag != _FIRST:
+            tag, entry, at = field(data, at, ends[record])
+            is_bad |= tag == BAD
+            has_lists |= tag == FEATURE_LISTS
+            while tag == section and entry < at:
+                entry_tag, part, entry = field(data, entry, at)
+                name_start, name_end, start, end = _entry(
+                    data, part, entry if entry_tag == _FIRST else part
+                )
+                is_bad |= entry_tag == BAD or name_start == BAD
+                if is_bad or entry_tag != _FIRST:
                     continue
-                name_start = name_end = start = end = 0
-                while part < entry:
-                    part_tag, payload, part = _field(data, part, entry)
-                    if part_tag == _BAD or (part_tag == _SECOND and end):
-                        return MALFORMED, record, found
-                    if part_tag == _FIRST:
-                        name_start, name_end = payload, part
-                    elif part_tag == _SECOND:
-                        start, end = payload, part
                 name = _find(data, name_start, name_end, names, bounds, guesses[previous + 1])
                 if name >= 0:
                     guesses[previous + 1] = name
                     previous = name
-                    kind, count = _values(data, start, end, first, 0, 1)
-                    if kind == _BAD:
-                        return MALFORMED, record, found
-                    cells[name, record, START], cells[name, record, END] = start, end
-                    cells[name, record, KIND], cells[name, record, COUNT] = kind, count
-                    cells[name, record, FIRST] = first[0]
+                    if section == FEATURES:
+                        kind, count = _values(data, start, end, first, 0, 1)
+                    else:
+                        kind, count = _count_steps(data, start, end)
+                    is_bad |= kind == BAD
+                    _fill(cells[name, record], start, end, kind, count, first[0])
                 elif found < len(others):
                     others[found, 0], others[found, 1] = name_start, name_end
                     found += 1
-    return DONE, len(starts), found
+        bad[record] = is_bad
+    return found, has_lists
+
+
+@kernel
+def locate_steps(
+    data: np.ndarray, lists: np.ndarray, scratch: np.ndarray, cells: np.ndarray, bad: np.ndarray
+) -> None:
+    """Fills one of `cells` for each step that the cells of a FeatureList count."""
+    step = 0
+    for record in range(len(lists)):
+        at, stop = lists[record, START], step + lists[record, COUNT]
+        while step < stop and at < lists[record, END]:
+            tag, start, at = field(data, at, lists[record, END])
+            if tag == _FIRST:
+                kind, count = _values(data, start, at, scratch, 0, 0)
+                bad[record] |= kind == BAD
+                _fill(cells[step], start, at, kind, count, 0)
+                step += 1
+        step = stop
 
 
 @kernel
@@ -229,12 +230,13 @@ def allot(cells: np.ndarray, kind: int, size: int, places: np.ndarray, present: 
 
 @kernel
 def summarise(cells: np.ndarray, out: np.ndarray) -> None:
-    """For each name: the fewest and the most values, then the first record of each kind."""
+    """For each name: the fewest and most values, the cells with any, and each kind's first."""
     for name in range(cells.shape[0]):
         for record in range(cells.shape[1] - 1, -1, -1):
             count = cells[name, record, COUNT]
             if count:
                 out[name, 0], out[name, 1] = min(out[name, 0], count), max(out[name, 1], count)
+                out[name, 2] += 1
                 out[name, 2 + cells[name, record, KIND]] = record
 
 

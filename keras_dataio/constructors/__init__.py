@@ -1,0 +1,1 @@
+"""The `from_*` functions. Each opens a source and hands it to `DataAdapter`."""

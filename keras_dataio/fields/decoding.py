@@ -1,0 +1,179 @@
+"""From the bytes of an image file to upright pixels. All three libraries release the GIL.
+
+Pillow reads every format. Plain JPEG and PNG files go to faster decoders, of which the one for
+JPEG also notices damage that Pillow would paint over.
+"""
+
+import contextlib
+import io
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import PIL.Image
+import simplejpeg
+
+from keras_dataio.errors import BadValue
+
+MAX_PIXELS = 2**27
+
+# Not all that Pillow knows: for some it starts other programs. HEIF needs a plugin.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_JPEG = b"\xff\xd8\xff"
+# 8 bits of grey, RGB or RGBA, with no other chunk before the pixels.
+_PLAIN_PNG = re.compile(
+    rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08([\0\x02\x06]).{11}IDAT", re.DOTALL
+)
+# libjpeg's other complaints are about padding and headers, and leave the pixels right.
+_LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
+_GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
+_ORIENTATION = 0x0112
+_CONVERSIONS = {
+    (1, 3): cv2.COLOR_GRAY2RGB,
+    (1, 4): cv2.COLOR_GRAY2RGBA,
+    (3, 1): cv2.COLOR_RGB2GRAY,
+    (3, 4): cv2.COLOR_RGB2RGBA,
+    (4, 1): cv2.COLOR_RGBA2GRAY,
+    (4, 3): cv2.COLOR_RGBA2RGB,
+}
+_REMEDY = "Mend it, or leave such rows out with `skip_bad_rows=True`."
+
+
+class Header(NamedTuple):
+    """`size` is that of the upright image. `fast` names the format if it has a faster decoder."""
+
+    size: tuple[int, int]
+    is_grey: bool
+    fast: str | None
+    orientation: int = 1
+
+
+def read_header(data: bytes) -> Header:
+    """Refuses an image too large to decode safely."""
+    header = _plain_header(data) or _any_header(data)
+    if header.size[0] * header.size[1] > MAX_PIXELS:
+        raise _too_large()
+    return header
+
+
+def decode(data: bytes, header: Header, channels: int, reduction: int = 1) -> np.ndarray:
+    """uint8 pixels, (height, width, channels). A JPEG is decoded at 1 / `reduction` of its size."""
+    pixels = None
+    if header.fast == "JPEG":
+        pixels = _decode_jpeg(data, header, channels, reduction)
+    elif header.fast == "PNG":
+        pixels = _decode_png(data)
+    if pixels is None:
+        with _opened(data) as image:
+            image.draft(None, (max(image.width // reduction, 1), max(image.height // reduction, 1)))
+            pixels = _eight_bits(image, channels)
+    return with_channels(_upright(pixels, header.orientation), channels)
+
+
+def decode_values(data: bytes, colours: bool) -> np.ndarray:
+    """The stored numbers, of any width. A palette gives its indices, unless `colours`."""
+    header = read_header(data)
+    with _opened(data) as image:
+        if image.format == "JPEG" and colours:
+            raise BadValue(0, "JPEG blurs the colours of a mask. Save it as PNG.")
+        has_colours = colours or len(image.getbands()) > 1
+        values = np.asarray(image.convert("RGB") if has_colours else image)
+    return _upright(values.astype(np.uint8) if values.dtype == bool else values, header.orientation)
+
+
+def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """Alpha is dropped, or added as opaque."""
+    own = pixels.shape[2] if pixels.ndim == 3 else 1
+    if own != channels:
+        pixels = cv2.cvtColor(pixels, _CONVERSIONS[own, channels])
+    return pixels if pixels.ndim == 3 else pixels[..., None]
+
+
+def _plain_header(data: bytes) -> Header | None:
+    if data.startswith(_JPEG) and b"Exif\0" not in data:
+        with contextlib.suppress(ValueError, KeyError):
+            height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+            if space in ("Gray", "YCbCr") and height:
+                return Header((height, width), space == "Gray", "JPEG")
+    elif match := _PLAIN_PNG.match(data):
+        width, height = struct.unpack(">II", match[1])
+        return Header((height, width), match[2] == b"\0", "PNG") if height * width else None
+    return None
+
+
+def _any_header(data: bytes) -> Header:
+    with _opened(data) as image:
+        size, exif = (image.height, image.width), PIL.Image.Exif()
+        # `getexif` would decode a PNG. Like a browser, we take a damaged tag for none.
+        with contextlib.suppress(SyntaxError, ValueError, OSError, struct.error):
+            exif.load(image.info.get("exif", b""))
+        turn = exif.get(_ORIENTATION, 1)
+        turn = int(turn) if turn in range(1, 9) else 1
+        fast = "JPEG" if data.startswith(_JPEG) and image.mode in ("L", "RGB") else None
+        return Header(size[::-1] if turn > 4 else size, image.mode in _GREY_MODES, fast, turn)
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
+    PIL.Image.init()
+    formats = [name for name in _FORMATS if name in PIL.Image.OPEN]
+    try:
+        with PIL.Image.open(io.BytesIO(data), formats=formats) as image:
+            yield image
+    except PIL.Image.DecompressionBombError:
+        raise _too_large() from None
+    except PIL.UnidentifiedImageError:
+        known = ", ".join(formats)
+        raise BadValue(0, f"the bytes are not an image in any of {known}. {_REMEDY}") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        raise _damaged(error) from None
+
+
+def _decode_jpeg(data: bytes, header: Header, channels: int, reduction: int) -> np.ndarray | None:
+    stored = header.size[::-1] if header.orientation > 4 else header.size
+    height, width = (-(-side // reduction) for side in stored)
+    try:
+        space = "GRAY" if channels == 1 else "RGB"
+        return np.asarray(simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width))
+    except (ValueError, KeyError) as error:
+        if _LOST_DATA.search(str(error)):
+            raise _damaged(error) from None
+        return None
+
+
+def _decode_png(data: bytes) -> np.ndarray | None:
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None or pixels.ndim == 2:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _eight_bits(image: PIL.Image.Image, channels: int) -> np.ndarray:
+    # Pillow's own conversion would turn all but the darkest of 16 bits white.
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        return (np.asarray(image) >> 8).astype(np.uint8)
+    if image.mode in ("I", "F"):
+        raise BadValue(0, "its pixels have 32 bits, and no known range. Save it with 8 or 16.")
+    has_alpha = image.has_transparency_data and (channels == 4 or image.mode == "P")
+    mode = "RGBA" if has_alpha else "L" if image.mode in _GREY_MODES else "RGB"
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Undoes an EXIF orientation. From 5 on they transpose, and each then has its own flips."""
+    if orientation == 1:
+        return pixels
+    down, across = [(1, 1), (1, -1), (-1, -1), (-1, 1)][(orientation - 1) % 4]
+    pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
+    return np.ascontiguousarray(pixels[::down, ::across])
+
+
+def _too_large() -> BadValue:
+    return BadValue(0, f"the image has more than {MAX_PIXELS:,} pixels. Shrink it first.")
+
+
+def _damaged(error: Exception) -> BadValue:
+    return BadValue(0, f"the image is cut short or damaged ({error}). {_REMEDY}")

@@ -1,0 +1,1 @@
+"""Files of serialised records: TFRecord, ArrayRecord, and the data sets that TFDS prepares."""

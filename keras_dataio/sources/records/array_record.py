@@ -1,0 +1,71 @@
+"""ArrayRecord files, read with their makers' library."""
+
+import functools
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_dataio import files
+from keras_dataio.errors import DataError
+from keras_dataio.sources.records.shards import Records
+
+_MAX_OPEN_FILES = 64
+# Our threads do the reading ahead.
+_AT_RANDOM = "readahead_buffer_size:0,max_parallelism:0"
+_BUFFER_BYTES = 1 << 15
+
+
+class ArrayRecordFile:
+    """The library verifies its checksums whenever it reads a record."""
+
+    skipped = 0
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._identity = path, tuple(files.identity(path))
+        reader, _ = _open(self._identity)
+        if not reader.ok():
+            raise DataError(
+                f"{path} is not ArrayRecord, or is cut short or damaged. Copy it again."
+            )
+        count = reader.num_records()
+        # Records are compressed, so the file's size alone may promise too little.
+        first = len(self._fetch([0])[0] or b"") if count else 0
+        self.sizes = np.full(count, max(first, path.stat().st_size // max(count, 1)))
+
+    def read(self, records: np.ndarray) -> Records:
+        found, bad = self.verify(records)
+        if bad.any():
+            raise DataError(f"{self.locate(records[bad][0])}: it can no longer be read.")
+        return found
+
+    def verify(self, records: np.ndarray) -> tuple[Records, np.ndarray]:
+        found = self._fetch(records.tolist())
+        bounds = np.cumsum([0, *(len(record or b"") for record in found)])
+        data = np.frombuffer(b"".join(filter(None, found)), np.uint8)
+        return Records(data, bounds[:-1], bounds[1:]), np.array([own is None for own in found])
+
+    def _fetch(self, records: list[int]) -> list[bytes | None]:
+        """`None` for a damaged record."""
+        reader, lock = _open(self._identity)
+        try:
+            with lock:
+                return list(reader.read(records))
+        except RuntimeError:
+            _open.cache_clear()  # A reader may stay failed.
+        half = len(records) // 2
+        return self._fetch(records[:half]) + self._fetch(records[half:]) if half else [None]
+
+    def locate(self, record: int) -> str:
+        return f"{self.path}, record {record}"
+
+
+@functools.lru_cache(_MAX_OPEN_FILES)
+def _open(identity: tuple[Any, ...]) -> tuple[Any, threading.Lock]:
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    if tuple(files.identity(Path(identity[0]))) != identity:
+        raise DataError(f"{identity[0]} has changed since it was opened. Open it again.")
+    reader = ArrayRecordReader(identity[0], _AT_RANDOM, file_reader_buffer_size=_BUFFER_BYTES)
+    return reader, threading.Lock()

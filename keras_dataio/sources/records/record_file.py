@@ -1,0 +1,157 @@
+"""TFRecord files, mapped into memory and indexed."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from keras_dataio import cache, files
+from keras_dataio.errors import DataError
+from keras_dataio.progress import Progress
+from keras_dataio.sources.records import framing
+from keras_dataio.sources.records.shards import Records
+from keras_dataio.threads import stream_map
+
+SKIP_HINT = "To go on without such records, pass `skip_bad_rows=True`."
+
+_INDEX_STEP = 1 << 16
+_PACKED_STEP, _UNPACKED_STEP = 1 << 18, 1 << 22
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def open_files(paths: Sequence[Path], skips: bool) -> list["RecordFile"]:
+    """Compressed ones share the memory budget by their sizes."""
+    sizes = {path: path.stat().st_size for path in paths}
+    total = sum(map(sizes.__getitem__, paths))
+    share = cache.memory_budget() / max(total, 1)
+    opened = []
+    with (
+        Progress(f"Opening {files.describe(list(paths))!r}", total, "B") as progress,
+        stream_map(lambda path: RecordFile(path, skips, share * sizes[path]), paths) as results,
+    ):
+        for file in results:
+            opened.append(file)
+            progress.advance(sizes[file.path])
+    return opened
+
+
+class RecordFile:
+    """The bytes of a plain, GZIP or ZLIB file, and where its records lie. It holds no descriptor.
+
+    Args:
+        skips: Whether to pass over damage, where that would otherwise raise.
+        budget: The bytes that may be unpacked into memory. More go to the cache folder.
+    """
+
+    def __init__(self, path: Path, skips: bool, budget: float) -> None:
+        self.path, self._absolute, self._skips = path, path.absolute(), skips
+        self._status: os.stat_result | None = path.stat()
+        self._data = cache.mapped(path)
+        self._unpacking_problem = ""
+        self.skipped = 0
+        # A plain file can start like a compressed one, so the checksum decides.
+        if _starts_compressed(self._data[:2].tobytes()) and not framing.has_header(self._data, 0):
+            self._data, self._status = cache.spool(self._unpack(self._data), budget), None
+        self._starts, self.sizes = self._index()
+
+    def read(self, records: np.ndarray) -> Records:
+        self._check_unchanged()
+        starts = self._starts[records]
+        return Records(self._data, starts, starts + self.sizes[records])
+
+    def verify(self, records: np.ndarray) -> tuple[Records, np.ndarray]:
+        found, bad = self.read(records), np.empty(len(records), bool)
+        framing.mark_corrupt(found.data, found.starts, found.ends, bad)
+        return found, bad
+
+    def locate(self, record: int) -> str:
+        return self._place(record, self._starts[record] - framing.HEADER)
+
+    def _place(self, record: int, offset: int) -> str:
+        return f"{self.path}, record {record} ({'' if self._status else 'unpacked '}byte {offset})"
+
+    def _check_unchanged(self) -> None:
+        """Touching the map of a shortened file would kill the process."""
+        if (then := self._status) is None:
+            return
+        try:
+            now = self._absolute.stat()
+        except FileNotFoundError:  # The map keeps a deleted or replaced file whole.
+            return
+        changed = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
+        if changed and now.st_ino == then.st_ino:
+            raise DataError(f"{self.path} has changed since it was opened. Open it again.")
+
+    def _unpack(self, packed: np.ndarray) -> Iterator[bytes]:
+        """Ends early at damage, and at a start that no TFRecord file has."""
+        start = b""
+        try:
+            for chunk in _inflate(packed):
+                yield chunk
+                if len(start) < framing.HEADER and not self._skips:
+                    start += chunk[: framing.HEADER]
+                    if len(start) >= framing.HEADER and not _is_header(start):
+                        self._unpacking_problem = "It does not start like a TFRecord file"
+                        return
+        except (EOFError, zlib.error) as error:
+            self._unpacking_problem = str(error)
+
+    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+        """The start and the size of each record's data."""
+        data, at = self._data, 0
+        runs = [np.zeros(1, np.int64)]  # Each holds the bounds of records that follow one another.
+        room = np.empty(min(_INDEX_STEP, len(data) // framing.HEADER + 1), np.int64)
+        while at < len(data):
+            if count := framing.index(data, at, room):
+                runs.append(np.append(at, room[:count]))
+                at = int(room[count - 1])
+                continue
+            following = framing.next_header(data, at + 1) if self._skips else len(data)
+            is_foreign = not at and not framing.has_header(data, 0) and following == len(data)
+            if is_foreign or not self._skips:
+                raise self._broken(sum(len(run) - 1 for run in runs), at)
+            self.skipped, at = self.skipped + 1, following
+        starts = np.concatenate([run[:-1] for run in runs]) + framing.HEADER
+        if self._unpacking_problem and not self._skips:
+            raise self._broken(len(starts), at)
+        self.skipped = max(self.skipped, bool(self._unpacking_problem))
+        return starts, np.concatenate([run[1:] for run in runs]) - starts - framing.FOOTER
+
+    def _broken(self, record: int, at: int) -> DataError:
+        rest, remedy = len(self._data) - at, f"Copy or write it again. {SKIP_HINT}"
+        is_cut = framing.has_header(self._data, at) or (rest < framing.HEADER and at > 0)
+        if self._unpacking_problem and (is_cut or rest < framing.HEADER):
+            problem = f"the file is truncated or damaged ({self._unpacking_problem}). {remedy}"
+        elif is_cut:
+            problem = f"the file is truncated in the middle of this record. {remedy}"
+        elif at:
+            problem = f"the record's length fails its checksum, so the file is corrupt. {remedy}"
+        else:
+            problem = "this is not a TFRecord file, or its first checksum is corrupt."
+        return DataError(f"{self._place(record, at)}: {problem}")
+
+
+def _is_header(start: bytes) -> bool:
+    return bool(framing.has_header(np.frombuffer(start, np.uint8), 0))
+
+
+def _starts_compressed(magic: bytes) -> bool:
+    """ZLIB's first two bytes name the method, 8, and are a multiple of 31."""
+    number = int.from_bytes(magic)
+    return magic == files.GZIP_MAGIC or (number & 0x8F00 == 0x0800 and number % 31 == 0)
+
+
+def _inflate(packed: np.ndarray) -> Iterator[bytes]:
+    """One stream or several end to end, in steps that are small however well it was packed."""
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    for at in range(0, len(packed), _PACKED_STEP):
+        rest = packed[at : at + _PACKED_STEP].tobytes()
+        while rest := rest.lstrip(b"\0") if stream.eof else rest:
+            stream = zlib.decompressobj(_GZIP_OR_ZLIB) if stream.eof else stream
+            yield stream.decompress(rest, _UNPACKED_STEP)
+            rest = stream.unused_data if stream.eof else stream.unconsumed_tail
+    yield stream.flush()
+    if not stream.eof:
+        raise EOFError("its compressed data ends too early")

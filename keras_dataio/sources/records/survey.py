@@ -1,0 +1,242 @@
+"""The one pass over all records that verifies them and finds out what each feature holds."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from keras_dataio.errors import BadValue, DataError
+from keras_dataio.progress import Progress
+from keras_dataio.sources.records import cells
+from keras_dataio.sources.records import example_wire as wire
+from keras_dataio.sources.records.cells import PARSED_AS, TYPES, Key, Malformed
+from keras_dataio.sources.records.record_file import SKIP_HINT
+from keras_dataio.sources.records.shards import Records, Shards
+from keras_dataio.threads import stream_map
+
+Result = TypeVar("Result")
+
+MAX_FEATURES = 50_000
+
+_FIRST_PIECE_ROWS = 64
+_NEW_NAMES_PER_PASS = 1024
+_MAX_KEPT_SCALARS = 2**26
+# Each name has a cell in each record, so records with many new names are surveyed a few at a time.
+_MAX_CELLS = 1 << 20
+# A vector takes its room even in a record that lacks it, so one that is long and rare is a list.
+_MAX_SPARSE_VECTOR = 64
+_TOO_MANY = f"the records have over {MAX_FEATURES:,} feature names. Choose some in `schema=`."
+
+
+@dataclass
+class Contents:
+    """What the records seen so far hold under one name, or the steps of a feature list do.
+
+    Attributes:
+        first_of_kind: The first row with each kind of value.
+        fewest, most: The number of values, where there are any.
+        places: How many records or steps were looked at.
+        filled: How many of those have a value.
+    """
+
+    first_of_kind: dict[int, int]
+    fewest: int
+    most: int
+    places: int
+    filled: int
+
+    def merge(self, later: "Contents") -> "Contents":
+        return Contents(
+            later.first_of_kind | self.first_of_kind,
+            min(self.fewest, later.fewest),
+            max(self.most, later.most),
+            self.places + later.places,
+            self.filled + later.filled,
+        )
+
+    @property
+    def type(self) -> pa.DataType:
+        if not self.most:
+            return pa.null()
+        element = TYPES[min(self.first_of_kind)]
+        if self.most == 1:
+            return element
+        is_sparse = (
+            self.most > _MAX_SPARSE_VECTOR and _MAX_SPARSE_VECTOR * self.filled < self.places
+        )
+        is_vector = self.fewest == self.most and not is_sparse
+        return pa.list_(element, self.most) if is_vector else pa.large_list(element)
+
+
+Found = dict[Key, Contents]
+
+
+class Scalars:
+    """The first values that a survey meets, kept so that scalar numbers are parsed only once.
+
+    It keeps those features that look like scalar numbers, unless that takes too much memory.
+    """
+
+    def __init__(self, found: Found, rows: int) -> None:
+        self._groups = {}
+        for kind, dtype in PARSED_AS.items():
+            keys = [
+                k for k, own in found.items() if k.section == wire.FEATURES and own.type == kind
+            ]
+            if 0 < len(keys) * rows <= _MAX_KEPT_SCALARS:
+                shape = (len(keys), rows)
+                self._groups[kind] = (keys, np.empty(shape, dtype), np.empty(shape, bool))
+
+    def note(self, located: cells.Located, first_row: int) -> None:
+        position = {name: i for i, name in enumerate(located.names)}
+        for keys, values, present in self._groups.values():
+            wanted = np.array([position[key.name] for key in keys], np.int64)
+            wire.copy_first(located.cells, wanted, values, present, first_row)
+
+    def columns(self, found: Found) -> dict[Key, pa.Array]:
+        """Those that are still scalars after all records are noted."""
+        return {
+            key: pa.Array.from_buffers(
+                kind, len(values), [cells.validity(present), pa.py_buffer(values)]
+            )
+            for kind, group in self._groups.items()
+            for key, values, present in zip(*group, strict=True)
+            if found[key].type == kind
+        }
+
+
+class Verifier:
+    """Goes through the records in pieces, and refuses or skips the bad ones.
+
+    Attributes:
+        bad: Which rows were skipped.
+    """
+
+    def __init__(self, shards: Shards, skips: bool) -> None:
+        if not len(shards):
+            raise DataError(f"{shards.name} holds no {'whole ' * bool(shards.skipped)}records.")
+        self._shards, self._skips = shards, skips
+        self.bad = np.zeros(len(shards), bool)
+
+    def piece(self, rows: np.ndarray, work: Callable[[Records, int], Result]) -> Result:
+        """`work(records, first_row)`, for consecutive rows of one file. Skipped ones are empty."""
+        records, bad = self._shards.verify(rows)
+        try:
+            if bad.any() and not self._skips:
+                raise BadValue(
+                    bad.argmax(),
+                    f"the data fails its checksum: the file is corrupt. Copy it again. {SKIP_HINT}",
+                )
+            while True:
+                self.bad[rows] = bad
+                emptied = replace(records, ends=np.where(bad, records.starts, records.ends))
+                try:
+                    return work(emptied, int(rows[0]))
+                except Malformed as error:
+                    if not self._skips:
+                        raise
+                    bad |= error.mask
+        except BadValue as error:
+            raise DataError(f"{self._shards.locate(rows[error.position])}: {error}") from None
+
+    def all(self, work: Callable[[Records, int], Result], width: int) -> Iterator[Result]:
+        shards = self._shards
+        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, width)]
+        with (
+            Progress(f"Verifying {shards.name!r}", len(shards), " records") as progress,
+            stream_map(lambda rows: self.piece(rows, work), pieces, 32) as results,
+        ):
+            for rows, result in zip(pieces, results, strict=True):
+                progress.advance(len(rows))
+                yield result
+
+
+def survey(
+    shards: Shards, verifier: Verifier, names: Collection[str] | None
+) -> tuple[Found, dict[Key, pa.Array]]:
+    """The features called `names`, or all, and the columns of some that are scalars."""
+    sections = (wire.FEATURES, wire.FEATURE_LISTS)
+    known = [Key(section, name.encode()) for name in names or () for section in sections]
+    scalars = None
+
+    def work(records: Records, first_row: int) -> Found:
+        return _survey(records, known, names is None, first_row, scalars)
+
+    first = next(shards.pieces(shards.by_file()[0][:_FIRST_PIECE_ROWS], 1))
+    sample = verifier.piece(first, work)
+    known, scalars = list(dict.fromkeys([*known, *sample])), Scalars(sample, len(shards))
+    found: Found = {}
+    for part in verifier.all(work, len(sample)):
+        _add(found, part)
+        if len(found) > MAX_FEATURES:
+            raise DataError(f"{shards.name}: {_TOO_MANY}")
+    for key in found:
+        if key.section == wire.FEATURES:
+            found[key].places = len(shards)
+    return found, scalars.columns(found)
+
+
+def _add(found: Found, later: Found) -> None:
+    for key, contents in later.items():
+        found[key] = found[key].merge(contents) if key in found else contents
+
+
+def _survey(
+    records: Records, known: list[Key], discovers: bool, first_row: int, scalars: Scalars | None
+) -> Found:
+    """If it `discovers` names, those that are `known` only save the time to find them."""
+    found: Found = {}
+    for section in (wire.FEATURES, wire.FEATURE_LISTS):
+        names = [key.name for key in known if key.section == section]
+        start, count, has_lists = 0, len(records.starts), False
+        while start < count:
+            part = slice(start, start + max(_MAX_CELLS // max(len(names), 1), 1))
+            some = Records(records.data, records.starts[part], records.ends[part])
+            try:
+                room = _NEW_NAMES_PER_PASS + len(names) if discovers else 0
+                located = cells.locate(some, section, names, room)
+                if not located.others:
+                    _add(found, _contents(some, section, located, first_row + start))
+            except Malformed as error:
+                raise Malformed(
+                    np.pad(error.mask, (start, count - start - len(error.mask)))
+                ) from None
+            if len(names := [*names, *located.others]) > MAX_FEATURES:
+                raise BadValue(start, _TOO_MANY)
+            if not located.others:
+                if scalars and section == wire.FEATURES:
+                    scalars.note(located, first_row + start)
+                start, has_lists = part.stop, has_lists or located.has_lists
+        if not has_lists:
+            break
+    return found
+
+
+def _contents(records: Records, section: int, located: cells.Located, first_row: int) -> Found:
+    rows = np.arange(first_row, first_row + len(records.starts))
+    if section == wire.FEATURES:
+        contents = _summarise(located.cells, rows)
+    else:
+        contents = [
+            _summarise(cells.steps_of(records.data, own)[None], rows.repeat(own[:, wire.COUNT]))[0]
+            for own in located.cells
+        ]
+    return {Key(section, name): own for name, own in zip(located.names, contents, strict=True)}
+
+
+def _summarise(found: np.ndarray, rows: np.ndarray) -> list[Contents]:
+    """For each name of `found[name, place]`. `rows` has the row of each place."""
+    out = np.tile(np.array([2**62, 0, 0, -1, -1, -1], np.int64), (len(found), 1))
+    wire.summarise(found, out)
+    return [
+        Contents(
+            {kind: int(rows[at]) for kind, at in zip(TYPES, firsts, strict=True) if at >= 0},
+            fewest,
+            most,
+            len(rows),
+            filled,
+        )
+        for fewest, most, filled, *firsts in out.tolist()
+    ]
