@@ -157,6 +157,19 @@ def corpus(source: Path, target: Path) -> Job:
     )
 
 
+def random_window(shape):
+    """Model Garden's, like ours."""
+    whole = [[[0.0, 0, 1, 1]]]
+    begin, size, _ = tf.image.sample_distorted_bounding_box(
+        shape, whole, 0, 0.1, [0.75, 1.33], [0.05, 1.0], 100
+    )
+    return begin[:2], size[:2]
+
+
+def resized(image):
+    return tf.cast(tf.image.resize(image, (224, 224)), tf.uint8)
+
+
 def jpeg_records(folder: Path, rows: int, rng) -> Job:
     """500x333 photographs to a random 224 px crop."""
     photos = load_sample_images().images
@@ -175,12 +188,9 @@ def jpeg_records(folder: Path, rows: int, rng) -> Job:
     spec = {"image": tf.io.FixedLenFeature([], tf.string), "y": tf.io.FixedLenFeature([], tf.int64)}
 
     def decode(jpeg, y):
-        size = tf.image.extract_jpeg_shape(jpeg)[:2]
-        share = tf.sqrt(tf.random.uniform([], 0.35, 1))
-        side = tf.cast(tf.cast(tf.reduce_min(size), tf.float32) * share, tf.int32)
-        corner = tf.cast(tf.random.uniform([2]) * tf.cast(size - side, tf.float32), tf.int32)
-        window = tf.io.decode_and_crop_jpeg(jpeg, tf.concat([corner, [side, side]], 0), channels=3)
-        return tf.cast(tf.image.resize(window, (224, 224)), tf.uint8), y
+        top_left, size = random_window(tf.image.extract_jpeg_shape(jpeg))
+        window = tf.io.decode_and_crop_jpeg(jpeg, tf.concat([top_left, size], 0), channels=3)
+        return resized(window), y
 
     def peer():
         records = tf.data.TFRecordDataset(paths, num_parallel_reads=SHARDS).shuffle(SHUFFLE_BUFFER)

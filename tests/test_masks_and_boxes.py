@@ -160,12 +160,10 @@ def test_a_value_at_the_edge_of_a_mask_is_checked_against_the_loss():
     }
     data = kd.from_dict(columns, label="mask", fields={"image": kd.Image(8, crop="random")})
     inputs = data.inputs()
-    model = keras.Model(
-        inputs, keras.layers.Conv2D(4, 1, activation="softmax")(data.preprocessor()(inputs))
-    )
+    model = keras.Model(inputs, keras.layers.Conv2D(4, 1)(data.preprocessor()(inputs)))
     with pytest.raises(kd.DataError, match=r"row 1, column 'mask'.* 255.*ignore_class"):
-        compiled(model, "sparse_categorical_crossentropy").fit(data, verbose=0)
-    compiled(model, keras.losses.SparseCategoricalCrossentropy(ignore_class=255))
+        compiled(model, keras.losses.SparseCategoricalCrossentropy(True)).fit(data, verbose=0)
+    compiled(model, keras.losses.SparseCategoricalCrossentropy(True, ignore_class=255))
     assert np.isfinite(model.fit(data, verbose=0).history["loss"][0])
 
 

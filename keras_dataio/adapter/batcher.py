@@ -155,14 +155,17 @@ class Batcher:
     def _dense(self, key: str, rows: Encoded) -> np.ndarray:
         return rows.pad(self._widths[key]) if isinstance(rows, Ragged) else rows
 
-    def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:
-        """Starts on batches `start` to `start + steps` of `order`. The caller closes it."""
+    def batches_per_block(self, batch_size: int) -> int:
         row_bytes = sum(spec.row_bytes for spec in self.specs)
         # Many small arrays cost a Python call each, so they get longer blocks.
         rows = _BLOCK_BYTES * max(len(self.specs) // 8, 1) // row_bytes
         if self.encoder.decodes_images(self.keys):
             rows = min(rows, _MAX_IMAGES_PER_BLOCK)
-        spans = order.spans(start, steps, max(rows // order.batch_size, 1))
+        return max(rows // batch_size, 1)
+
+    def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:
+        """Starts on batches `start` to `start + steps` of `order`. The caller closes it."""
+        spans = order.spans(start, steps, self.batches_per_block(order.batch_size))
         return Prefetcher(lambda span: self.block(span, order.training), spans)
 
     def cut(self, block: Block) -> Iterator[Batch]:

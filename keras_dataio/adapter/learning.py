@@ -14,7 +14,6 @@ from keras_dataio.threads import parallel_map
 
 Chunk = tuple[slice, dict[str, Any]]  # Rows, and their prepared columns.
 
-_SAMPLE_ROWS = 64
 _MAX_UNFOLDED = 32
 _MAX_COMPARED = 1000
 
@@ -25,13 +24,14 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
         raise DataError(f"{source.name} has no rows to learn from.")
     fields = following.tie(choose_fields(source, recipe), source, recipe)
     source = recipe.with_image_files(source, fields)
-    sampled = {name: field for name, field in fields.items() if field.learns_from_sample}
+    sampled = {name: field for name, field in fields.items() if field.sample_rows}
     kept = {name: fields[name] for name in scan.worth_keeping(source, fields)}
     if not scan.fits_memory(source, scan.row_bytes(source, list(kept)) * len(source)):
         kept = {}
     streamed = {n: field for n, field in fields.items() if n not in kept and n not in sampled}
 
-    sample, _ = _summarise(source, sampled, scan.sample_rows(source, _SAMPLE_ROWS))
+    count = max((field.sample_rows or 0 for field in sampled.values()), default=0)
+    sample, _ = _summarise(source, sampled, scan.sample_rows(source, count))
     summaries = {name: [sample[name]] if name in sampled else [] for name in fields}
     chunks = _go_through(source, kept, summaries, keep=True)
     _go_through(source, streamed, summaries, keep=False)

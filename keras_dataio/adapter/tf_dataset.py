@@ -12,16 +12,19 @@ def to_tf_dataset(
     """Each iteration calls `blocks`. TensorFlow cuts the batches: a Python call each is slow."""
     import tensorflow as tf
 
-    signature = tuple(tf.TensorSpec((None, *spec.shape), spec.dtype) for spec in batcher.specs)
+    specs = [tf.TensorSpec((None, *spec.shape), spec.dtype) for spec in batcher.specs]
+    are_batches = batcher.batches_per_block(batch_size) == 1
+    pack: Callable[[list[Any]], Any] = batcher.structure if are_batches else tuple
 
-    def generate() -> Iterator[tuple[Any, ...]]:
+    def generate() -> Iterator[Any]:
         for block in blocks():
-            yield tuple(block.arrays)
+            yield pack(block.arrays)
 
     # Block by block, so that the short batch at the end of a pass stays a batch of its own.
     @tf.autograph.experimental.do_not_convert
     def cut(*arrays: Any) -> Any:
         return tf.data.Dataset.from_tensors(batcher.structure(list(arrays))).rebatch(batch_size)
 
-    dataset = tf.data.Dataset.from_generator(generate, output_signature=signature).prefetch(1)
-    return dataset.flat_map(cut).apply(tf.data.experimental.assert_cardinality(steps))
+    dataset = tf.data.Dataset.from_generator(generate, output_signature=pack(specs)).prefetch(1)
+    dataset = dataset if are_batches else dataset.flat_map(cut)
+    return dataset.apply(tf.data.experimental.assert_cardinality(steps))

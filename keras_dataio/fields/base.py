@@ -4,7 +4,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -42,8 +42,10 @@ class Field(ABC):
 
     learned: dict[str, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
-    # Whether a few rows are enough to learn from.
-    learns_from_sample: ClassVar[bool] = False
+    @property
+    def sample_rows(self) -> int | None:
+        """How many rows are enough to learn from, if not all."""
+        return None
 
     @abstractmethod
     def prepare(self, column: pa.Array) -> Any: ...

@@ -23,6 +23,7 @@ MAX_PIXELS = 2**27
 # Not all that Pillow knows: for some it starts other programs. HEIF needs a plugin.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
 _JPEG = b"\xff\xd8\xff"
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
 # 8 bits of grey, RGB or RGBA, with no other chunk before the pixels.
 _PLAIN_PNG = re.compile(
     rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08([\0\x02\x06]).{11}IDAT", re.DOTALL
@@ -51,7 +52,7 @@ class Header(NamedTuple):
     orientation: int = 1
 
 
-def read_header(data: bytes) -> Header:
+def read_header(data: memoryview) -> Header:
     """Refuses an image too large to decode safely."""
     header = _plain_header(data) or _any_header(data)
     if header.size[0] * header.size[1] > MAX_PIXELS:
@@ -59,7 +60,7 @@ def read_header(data: bytes) -> Header:
     return header
 
 
-def decode(data: bytes, header: Header, channels: int, reduction: int = 1) -> np.ndarray:
+def decode(data: memoryview, header: Header, channels: int, reduction: int = 1) -> np.ndarray:
     """uint8 pixels, (height, width, channels). A JPEG is decoded at 1 / `reduction` of its size."""
     pixels = None
     if header.fast == "JPEG":
@@ -73,7 +74,7 @@ def decode(data: bytes, header: Header, channels: int, reduction: int = 1) -> np
     return with_channels(_upright(pixels, header.orientation), channels)
 
 
-def decode_values(data: bytes, colours: bool) -> np.ndarray:
+def decode_values(data: memoryview, colours: bool) -> np.ndarray:
     """The stored numbers, of any width. A palette gives its indices, unless `colours`."""
     header = read_header(data)
     with _opened(data) as image:
@@ -92,8 +93,8 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     return pixels if pixels.ndim == 3 else pixels[..., None]
 
 
-def _plain_header(data: bytes) -> Header | None:
-    if data.startswith(_JPEG) and b"Exif\0" not in data:
+def _plain_header(data: memoryview) -> Header | None:
+    if data[:3] == _JPEG and not _may_have_exif(data):
         with contextlib.suppress(ValueError, KeyError):
             height, width, space, _ = simplejpeg.decode_jpeg_header(data)
             if space in ("Gray", "YCbCr") and height:
@@ -104,7 +105,17 @@ def _plain_header(data: bytes) -> Header | None:
     return None
 
 
-def _any_header(data: bytes) -> Header:
+def _may_have_exif(jpeg: memoryview) -> bool:
+    """Steps from segment to segment, up to the pixels."""
+    at = 2
+    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (_APP1, 0xFF):
+        if jpeg[at + 1] == _START_OF_SCAN:
+            return False
+        at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
+    return True
+
+
+def _any_header(data: memoryview) -> Header:
     with _opened(data) as image:
         size, exif = (image.height, image.width), PIL.Image.Exif()
         # `getexif` would decode a PNG. Like a browser, we take a damaged tag for none.
@@ -112,12 +123,12 @@ def _any_header(data: bytes) -> Header:
             exif.load(image.info.get("exif", b""))
         turn = exif.get(_ORIENTATION, 1)
         turn = int(turn) if turn in range(1, 9) else 1
-        fast = "JPEG" if data.startswith(_JPEG) and image.mode in ("L", "RGB") else None
+        fast = "JPEG" if data[:3] == _JPEG and image.mode in ("L", "RGB") else None
         return Header(size[::-1] if turn > 4 else size, image.mode in _GREY_MODES, fast, turn)
 
 
 @contextlib.contextmanager
-def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
+def _opened(data: memoryview) -> Iterator[PIL.Image.Image]:
     PIL.Image.init()
     formats = [name for name in _FORMATS if name in PIL.Image.OPEN]
     try:
@@ -132,7 +143,9 @@ def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
         raise _damaged(error) from None
 
 
-def _decode_jpeg(data: bytes, header: Header, channels: int, reduction: int) -> np.ndarray | None:
+def _decode_jpeg(
+    data: memoryview, header: Header, channels: int, reduction: int
+) -> np.ndarray | None:
     stored = header.size[::-1] if header.orientation > 4 else header.size
     height, width = (-(-side // reduction) for side in stored)
     try:
@@ -144,7 +157,7 @@ def _decode_jpeg(data: bytes, header: Header, channels: int, reduction: int) -> 
         return None
 
 
-def _decode_png(data: bytes) -> np.ndarray | None:
+def _decode_png(data: memoryview) -> np.ndarray | None:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.ndim == 2:
         return pixels

@@ -1,11 +1,12 @@
 """Encoded images and arrays of pixels."""
 
 import functools
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,9 @@ from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, check_count, shown
 from keras_dataio.fields import windows
 from keras_dataio.fields.base import Field
-from keras_dataio.fields.visual import Frame, Size, Visual
+from keras_dataio.fields.visual import Frame, Picture, Size, Visual
 
-Items = np.ndarray | list[np.ndarray] | list[bytes]
+Items = np.ndarray | list[np.ndarray] | list[memoryview]
 
 CHANNELS = (1, 3, 4)
 
@@ -35,7 +36,9 @@ def items_of(column: pa.Array, what: str) -> Items:
         row = arrays.first_row(arrays.to_mask(column.is_null()))
         raise BadValue(row, f"the {what} is missing. Drop such rows with `skip_bad_rows=True`.")
     if column.type == arrays.BYTES:
-        return list(column.to_pylist())
+        data, bounds = arrays.text_bytes(column)
+        view = data.data
+        return [view[start:end] for start, end in itertools.pairwise(bounds.tolist())]
     shape = arrays.row_shape(column.type)
     if len(shape) not in (2, 3) or not arrays.is_number(arrays.element_type(column.type)):
         raise BadValue(
@@ -44,17 +47,6 @@ def items_of(column: pa.Array, what: str) -> Items:
             f"width, channels), but it is {shown(column[0].as_py(), 40)}.",
         )
     return arrays.row_arrays(column) if None in shape else arrays.to_numpy(column)[0]
-
-
-class Picture(NamedTuple):
-    """Pixels, which may be reduced, and the size of the image."""
-
-    pixels: np.ndarray
-    size: Size
-
-    @property
-    def nbytes(self) -> int:
-        return self.pixels.nbytes
 
 
 @dataclass
@@ -93,8 +85,6 @@ class Image(Visual):
     cache_mb: float = 2048
     root: str | os.PathLike[str] | None = None
 
-    learns_from_sample = True
-
     def __post_init__(self) -> None:
         check_choice("crop", self.crop, [None, "center", "random"])
         check_choice("channels", self.channels, [None, *CHANNELS])
@@ -114,6 +104,10 @@ class Image(Visual):
             check_count("size", width)
             self.size = (height, width)
 
+    @property
+    def sample_rows(self) -> int:
+        return 1 if self.size else 64
+
     def prepare(self, column: pa.Array) -> Items:
         items = items_of(column, "image")
         if column.type != arrays.BYTES and arrays.element_type(column.type) != pa.uint8():
@@ -126,7 +120,7 @@ class Image(Visual):
 
     def summarise(self, prepared: Items) -> list[int]:
         size = self.size if isinstance(self.size, tuple) else None
-        if size and isinstance(prepared[0], bytes):
+        if size and isinstance(prepared[0], memoryview):
             return [*size, self.channels or 3]
         shapes = shapes_of(prepared)
         return [*(size or shapes[0][:2]), self.channels or max(shape[2] for shape in shapes)]
@@ -142,10 +136,10 @@ class Image(Visual):
 
     def keeps(self, prepared: Items) -> bool:
         """Whether the rows are the output as they are."""
-        is_block = isinstance(prepared, np.ndarray) and self.crop is None
-        return is_block and list(np.shape(prepared)[1:]) == self.learned["shape"]
+        shape = list(prepared.shape[1:]) if isinstance(prepared, np.ndarray) else None
+        return self.crop is None and shape == self.learned["shape"]
 
-    def load(self, item: np.ndarray | bytes) -> Picture:
+    def load(self, item: np.ndarray | memoryview) -> Picture:
         decoding, channels = codecs()[0], self.learned["shape"][2]
         if isinstance(item, np.ndarray):
             pixels = np.atleast_3d(item)
@@ -213,7 +207,7 @@ def shapes_of(items: Items) -> list[tuple[int, ...]]:
     shapes: list[tuple[int, ...]] = []
     try:
         for item in items:
-            if isinstance(item, bytes):
+            if isinstance(item, memoryview):
                 header = codecs()[0].read_header(item)
                 shapes.append((*header.size, 1 if header.is_grey else 3))
             else:
@@ -226,7 +220,8 @@ def shapes_of(items: Items) -> list[tuple[int, ...]]:
 def is_broken(data: bytes | None) -> bool:
     """Whether these bytes are missing, or cannot be decoded."""
     decoding = codecs()[0]
+    view = memoryview(data or b"")
     try:
-        return not data or not decoding.decode(data, decoding.read_header(data), 1, 8).size
+        return not decoding.decode(view, decoding.read_header(view), 1, 8).size
     except BadValue:
         return True

@@ -12,7 +12,7 @@ from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, listed
 from keras_dataio.fields.image import Items, codecs, items_of
 from keras_dataio.fields.numbers import narrow
-from keras_dataio.fields.visual import Frame, Visual
+from keras_dataio.fields.visual import Frame, Picture, Visual
 
 _RGB = np.array([1 << 16, 1 << 8, 1])
 
@@ -38,8 +38,6 @@ class Mask(Visual):
     dtype: str | None = None
     root: str | os.PathLike[str] | None = None
 
-    learns_from_sample = True
-
     def __post_init__(self) -> None:
         check_choice("dtype", self.dtype, [None, "uint8", "int32", "float32"])
         if self.values is not None:
@@ -50,6 +48,10 @@ class Mask(Visual):
                     f"`values` must be distinct integers or colours. Received: {self.values!r}"
                 )
             self.values = given.tolist()
+
+    @property
+    def sample_rows(self) -> int:
+        return 1
 
     def prepare(self, column: pa.Array) -> Items:
         return items_of(column, "mask")
@@ -66,18 +68,18 @@ class Mask(Visual):
     def resized_to(self, size: tuple[int, int]) -> "Mask":
         return self.with_learned(self.learned | {"shape": [*size, *self.learned["shape"][2:]]})
 
-    def load(self, item: np.ndarray | bytes) -> np.ndarray:
+    def load(self, item: np.ndarray | memoryview) -> Picture:
         values, further = self._stored(item), tuple(self.learned["shape"][2:])
         if {values.shape[2:], further} == {(), (1,)}:
             values = values.reshape(*values.shape[:2], *further)
         if values.shape[2:] != further:
             raise BadValue(0, f"the mask has shape {values.shape}, unlike those in training.")
-        return narrow(values, self.learned["dtype"], "Mask")
+        return Picture(narrow(values, self.learned["dtype"], "Mask"), values.shape[:2])
 
     def _stored(self, item: Any) -> np.ndarray:
         has_colours = np.ndim(self.values or 0) == 2
         values: np.ndarray = item
-        if isinstance(item, bytes):
+        if isinstance(item, memoryview):
             values = codecs()[0].decode_values(item, has_colours)
             if values.ndim == 3 and not has_colours:
                 if (values[..., :2] != values[..., 1:]).any():
@@ -103,23 +105,25 @@ class Mask(Visual):
             )
         return ids
 
-    def place(self, loaded: np.ndarray, frame: Frame) -> Any:
-        if loaded.shape[:2] != frame.size:
+    def place(self, loaded: Picture, frame: Frame) -> Any:
+        if loaded.size != frame.size:
             raise BadValue(
                 0,
-                f"the mask is {loaded.shape[0]}x{loaded.shape[1]}, but its upright image is "
+                f"the mask is {loaded.size[0]}x{loaded.size[1]}, but its upright image is "
                 f"{frame.size[0]}x{frame.size[1]}. Save it at the image's size, or if it is "
                 "no mask give the column another field.",
             )
         resizing = codecs()[1]
-        return resizing.nearest(resizing.cut(loaded, frame), tuple(self.learned["shape"][:2]))
+        return resizing.nearest(
+            resizing.cut(loaded.pixels, frame), tuple(self.learned["shape"][:2])
+        )
 
     def extremes(self, prepared: Items) -> arrays.Ragged:
         """The two least and the two greatest values of each whole mask: a loss may ignore one."""
         rows = []
         for row, item in enumerate(prepared):
             try:
-                values = self.load(item).ravel()
+                values = self.load(item).pixels.ravel()
             except BadValue as error:
                 raise BadValue(row, str(error)) from None
             # Only where the value changes, which in a mask is seldom.

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from keras_dataio.arrays import aligned_empty
 from keras_dataio.errors import BadValue
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
 
@@ -21,6 +22,13 @@ class Frame(NamedTuple):
     left: int
     height: int
     width: int
+
+
+class Picture(NamedTuple):
+    """The pixels of an image or a mask, which may be reduced, and its full size."""
+
+    pixels: np.ndarray
+    size: Size
 
 
 class Framed(NamedTuple):
@@ -42,13 +50,13 @@ class Visual(Field):
 
     @abstractmethod
     def load(self, item: Any) -> Any:
-        """The costly part, which depends on no crop. The result has `nbytes`."""
+        """The costly part, which depends on no crop."""
 
     @abstractmethod
     def place(self, loaded: Any, frame: Frame) -> np.ndarray: ...
 
     def encode(self, prepared: Framed) -> dict[str, Encoded]:
-        out = np.empty((prepared.length, *self.learned["shape"]), self.specs[MAIN].dtype)
+        out = aligned_empty((prepared.length, *self.learned["shape"]), self.specs[MAIN].dtype)
         row = 0
         try:
             for loaded, frame in prepared.rows:
