@@ -50,6 +50,8 @@ def write_tfrecords(
     check_choice("compression", compression, [None, *_WINDOW_BITS])
     if shards is not None:
         check_count("shards", shards)
+    if isinstance(data, DataAdapter) and data.recipe.functions:
+        raise ValueError("Raw rows are written, which `map` does not change. Leave it out.")
     source = data.with_files() if isinstance(data, DataAdapter) else from_memory(data)
     known = list(source.schema)
     names, as_bytes = resolve(known if columns is None else columns, known), resolve(raw, known)

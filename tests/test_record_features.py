@@ -201,3 +201,19 @@ def test_the_loss_on_a_sequence_of_vectors_ignores_the_padding(write):
     inputs = data.inputs()
     model = compiled(keras.Model(inputs, inputs + 1))
     assert model.evaluate(data, verbose=0) == pytest.approx(np.mean(np.arange(2, 10) ** 2))
+
+
+def test_a_small_file_is_read_as_the_training_files_were(write):
+    rows = [
+        {"tags": [b"New York", b"b"], "gappy": 1.0, "steps": [1, 2], "d": 1.0, "y": [b"u", b"v"]},
+        {"tags": [b"b"], "d": 2.0, "y": [b"v"]},
+    ]
+    convert = {"d": kd.Feature("float32", default=7)}
+    train = kd.from_tfrecords(write(tfrecord(rows)), label="y", convert=convert)
+    small = write(tfrecord([{"tags": [b"New York"], "y": [b"u"]}]), "small")
+    x, y = whole(kd.from_tfrecords(small, like=train))
+    assert train.vocabulary("tags").decode(x["tags"][0]) == "New York"
+    assert (x["d"], x["gappy_missing"], x["steps"].any(), y.tolist()) == (7, 1, False, [[1, 0]])
+    inputs = train.inputs()
+    model = compiled(keras.Model(inputs, inputs["d"] * 1 + 0 * inputs["gappy"]))
+    assert model.predict(kd.from_tfrecords(small), verbose=0).ravel().tolist() == [7]

@@ -109,3 +109,21 @@ def test_infinite_and_empty_data_sets_are_refused(monkeypatch):
             kd.from_tf_dataset(dataset)
     with pytest.raises(kd.DataError, match="no rows"):
         kd.from_tf_dataset(Dataset.range(0))
+
+
+def test_targets_and_weights_never_become_inputs_unasked():
+    dataset = Dataset.from_tensor_slices((X, {"a": Y, "b": Y}, X[:, 0]))
+    np.testing.assert_equal(whole(kd.from_tf_dataset(dataset, label="a")), (X, Y, X[:, 0]))
+    np.testing.assert_equal(whole(kd.from_tf_dataset(dataset, label="a", weight=None)), (X, Y))
+    np.testing.assert_equal(
+        whole(kd.from_tf_dataset(dataset.map(lambda x, y, w: (x, y["a"], None)))), (X, Y)
+    )
+
+
+def test_batches_are_found_behind_other_steps_or_else_asked_about():
+    batches = Dataset.from_tensor_slices((X, Y)).batch(3)
+    assert kd.from_tf_dataset(batches.concatenate(batches)).num_rows == 20
+    hidden = Dataset.range(1).flat_map(lambda _: batches)
+    with pytest.raises(kd.DataError, match="batched="):
+        kd.from_tf_dataset(hidden)
+    assert kd.from_tf_dataset(hidden, batched=True).num_rows == 10

@@ -181,6 +181,7 @@ def test_a_withheld_label_allows_predict_but_not_evaluate(builder):
     model.fit(train, verbose=0)
     test = kd.from_tfds(builder.data_dir, "test")
     assert model.predict(test, verbose=0).shape == (4, 4)
+    assert whole(kd.from_tfds(builder.data_dir, "test", like=model)).shape == (4, 4, 4, 3)
     with pytest.raises(kd.DataError, match=r"record 0.*the label is -1"):
         model.evaluate(test, verbose=0)
 
@@ -233,3 +234,59 @@ def test_damaged_shards_are_named_or_skipped(builder, tmp_path):
     third.unlink()
     with pytest.raises(FileNotFoundError, match=f"{third.name} is missing"):
         kd.from_tfds(folder)
+
+
+def prepared(folder, described, make_row, keys=None):
+    class Other(ToyZoo, skip_registration=True):
+        def _info(self):
+            own = tfds.features.FeaturesDict(described)
+            return tfds.core.DatasetInfo(builder=self, features=own, supervised_keys=keys)
+
+        def _split_generators(self, dl_manager):
+            return {"train": ((i, make_row(i)) for i in range(30))}
+
+    builder = Other(data_dir=folder)
+    builder.download_and_prepare()
+    return builder.data_dir
+
+
+def test_annotations_are_no_inputs_without_supervised_keys(tmp_path):
+    f, own = tfds.features, features()
+    described = {
+        "image": own["image"],
+        "objects": own["objects"],
+        "labels": f.Sequence(f.ClassLabel(num_classes=2)),
+    }
+    folder = prepared(
+        tmp_path / "a", described, lambda i: {k: example(i).get(k, [1]) for k in described}
+    )
+    x, y = whole(kd.from_tfds(folder, label=["boxes", "classes"], fields={"image": kd.Image(4)}))
+    assert (x.shape, y["classes"].shape) == ((30, 4, 4, 3), (30, 100))
+
+    answers = f.Sequence({"start": np.int32, "text": f.Text()})
+    described = {
+        "question": f.Text(),
+        "answers": answers,
+        "label": f.ClassLabel(num_classes=5),
+        "n": np.float32,
+    }
+    folder = prepared(
+        tmp_path / "b",
+        described,
+        lambda i: {
+            "question": f"what is {i} ?",
+            "answers": [{"start": i, "text": "x"}],
+            "label": 1,
+            "n": i,
+        },
+    )
+    assert list(whole(kd.from_tfds(folder, label="answers/start"))[0]) == ["n", "question"]
+    assert kd.from_tfds(folder, fields={"label": kd.Label()}).num_classes == 5
+
+
+def test_a_pair_of_languages_can_be_turned_round(tmp_path):
+    described = {"de": tfds.features.Text(), "en": tfds.features.Text()}
+    folder = prepared(
+        tmp_path, described, lambda i: {"de": f"es ist {i}", "en": f"it is {i}"}, ("de", "en")
+    )
+    assert set(whole(kd.from_tfds(folder, label="de"))[0]) == {"de", "en"}

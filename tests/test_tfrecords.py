@@ -137,7 +137,8 @@ def test_a_feature_list_may_share_its_name_with_the_context(write):
 
 def test_a_feature_of_mixed_kinds_can_be_left_out(write):
     path = write(tfrecord([{"a": 1, "b": 1}, {"a": 1.5, "b": 2}]))
-    assert whole(kd.from_tfrecords(path, exclude="a")).tolist() == [1, 2]
+    for data in (kd.from_tfrecords(path, exclude="a"), kd.from_tfrecords(path, columns="b")):
+        assert whole(data.materialize()).tolist() == data.to_dict()["b"].tolist() == [1, 2]
 
 
 def test_a_long_rare_vector_takes_no_room_where_it_is_absent(write):
@@ -171,8 +172,9 @@ def test_skipping_loses_only_the_damaged_records_and_counts_them(write, seed):
 
 
 def test_skipping_keeps_what_a_cut_gzip_file_still_has(write):
-    with pytest.warns(UserWarning, match="skipped 1 "):
+    with pytest.warns(UserWarning, match="skipped 1 |more may be lost") as caught:
         data = kd.from_tfrecords(write(gzip.compress(tfrecord(ROWS))[:-300]), skip_bad_rows=True)
+    assert len(caught) == 2
     assert 100 < data.num_rows < 200
     assert data.to_arrow().to_pylist() == ROWS[: data.num_rows]
 

@@ -99,6 +99,7 @@ def test_earlier_files_are_replaced_only_when_asked_and_only_whole(tmp_path):
     [
         (np.array([1, 2**63], "uint64"), "no int64"),
         ([1.0, 1_700_000_001.0], "would change"),
+        ([1.0, 1_700_000_030.5], "would change"),
         ([[1], [2, None]], "gap"),
     ],
 )

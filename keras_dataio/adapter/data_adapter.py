@@ -151,7 +151,7 @@ class DataAdapter(keras.utils.PyDataset):
     def to_arrow(self, indices: Any = None) -> pa.Table:
         """The raw rows at `indices`, or all: every column, typed, with missing cells null."""
         rows = slice(0, self.num_rows) if indices is None else self._checked(indices)
-        return self._table(rows, self.columns)
+        return self._table(rows, self._readable())
 
     def to_dict(self, indices: Any = None) -> dict[str, np.ndarray]:
         """The same as NumPy arrays. A missing number is NaN, and any other value `None`."""
@@ -358,7 +358,9 @@ class DataAdapter(keras.utils.PyDataset):
         return pa.table({name: arrays.without_nan(column) for name, column in found.items()})
 
     def _readable(self) -> list[str]:
-        return [n for n in self.columns if n not in self.recipe.exclude or self._can_read(n)]
+        """A column that raises when it is read is passed over, once it has been left out."""
+        used = {*self.recipe.candidates(self.columns), *self.recipe.labels}
+        return [name for name in self.columns if name in used or self._can_read(name)]
 
     def _can_read(self, name: str) -> bool:
         try:

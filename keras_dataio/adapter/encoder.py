@@ -89,7 +89,8 @@ class Encoder:
     @property
     def has_labels(self) -> bool:
         labels = self.codebook.labels
-        return bool(labels) and all(label in self.source.schema for label in labels)
+        is_withheld = self.recipe.withholds_labels and not self.recipe.labels
+        return bool(labels) and not is_withheld and self.source.schema.keys() >= set(labels)
 
     def check_labels(self) -> None:
         """Refuses data that names other labels than the codebook's."""

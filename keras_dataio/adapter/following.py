@@ -57,7 +57,8 @@ def _with_classes(
             f"`kd.Boxes('xyxy')`. The formats are {listed(box_formats.FORMATS)}."
         )
     has_several = len(arrays.row_shape(source.schema[name])) > 1
-    usual = [key for key in box_formats.CLASS_KEYS if key in fields and has_several]
+    beside = [own for own in fields if (own in recipe.labels) == (name in recipe.labels)]
+    usual = [key for key in reversed(box_formats.CLASS_KEYS) if key in beside and has_several]
     if field.classes not in fields and getattr(recipe.fields.get(name), "classes", None):
         raise ValueError(f"The classes of {name!r}, {field.classes!r}, are no label and no input.")
     classes = field.classes if field.classes in fields else next(iter(usual), None)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.adapter import scan, text_types
-from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.adapter.recipe import Origin, Recipe
 from keras_dataio.errors import BadValue, DataError, shown, warn
 from keras_dataio.fields import (
     Categorical,
@@ -47,7 +47,7 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
     """An unlearned field for each input and label. Warns once about the columns left out."""
     candidates = recipe.candidates(source.schema)
     crossed = {name for cross in recipe.crosses for name in cross}
-    choosy = recipe.columns is None and recipe.origin in ("table", "records")
+    choosy = recipe.columns is None and recipe.origin not in ("arrays", "lines")
     chosen: dict[str, Field] = {}
     left_out: dict[str, str] = {}
     for name in (*candidates, *recipe.labels):
@@ -59,7 +59,7 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
             chosen[name] = hint or column.label_field(recipe)
         elif recipe.columns is None and name in recipe.aside and name not in crossed:
             continue
-        elif isinstance(hint, Visual):
+        elif isinstance(hint, Visual | Categorical):
             chosen[name] = hint
         elif choosy and _describes_image(name, source):
             left_out[name] = "about the image"
@@ -101,7 +101,9 @@ def holds_images(source: Source, name: str) -> bool:
 
 
 def _completed(field: Field, hint: Field | None) -> Field:
-    """The channels of images and the format of boxes are facts of the data, unless given."""
+    """Class names, channels and the format of boxes are facts of the data, unless given."""
+    if isinstance(hint, Label) and field == Label(multi=hint.multi):
+        return hint
     if not isinstance(field, Visual) or type(field) is not type(hint) or hint is None:
         return field
     return replace(field, **{k: v for k, v in hint.options().items() if getattr(field, k) is None})
@@ -141,7 +143,8 @@ class _Column:
 
     def label_field(self, recipe: Recipe) -> Field:
         if self._shape and _is_text(self._element):
-            return Text() if recipe.origin == "records" else Label(multi=True)
+            is_sentence = recipe.origin in ("records", "tfds") and self._repeats_in_a_row()
+            return Text() if is_sentence else Label(multi=True)
         if None in self._shape:
             return Sequence()
         if not _is_text(self._type) or self._name in self._source.categories:
@@ -176,11 +179,7 @@ class _Column:
         if self._type == arrays.TEXT and self._name in self._source.reading.get("answers", ()):
             return Numeric(), self._why_not_values()
         if _is_text(self._type):
-            return (
-                (Text(), None)
-                if recipe.origin == "lines"
-                else self._text_field(recipe.origin == "table")
-            )
+            return (Text(), None) if recipe.origin == "lines" else self._text_field(recipe.origin)
         if _is_text(self._element):
             return Text(), None
         if arrays.is_date(self._type):
@@ -196,10 +195,10 @@ class _Column:
             return Sequence(), None
         return Numeric(), self._why_not_values()
 
-    def _text_field(self, is_table: bool) -> tuple[Field, str | None]:
+    def _text_field(self, origin: Origin) -> tuple[Field, str | None]:
         if holds_images(self._source, self._name):
             return Image(), None
-        if self._type == arrays.BYTES and is_table and not _is_utf8(self._sample()):
+        if self._type == arrays.BYTES and origin == "table" and not _is_utf8(self._sample()):
             return Categorical(), "bytes"
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Categorical()")
@@ -213,12 +212,17 @@ class _Column:
         if self._holds_image_paths():
             return Image(), "paths, which `kd.Image(size)` would read"
         if _words(text) >= _MIN_WORDS_OF_FREE_TEXT:
-            return Text(), "free text"
+            return Text(), None if origin == "tfds" else "free text"
         return Categorical(), "mostly unique values"
 
     def _holds_image_paths(self) -> bool:
         is_text = self._type == arrays.TEXT
         return is_text and bool(pc.all(pc.match_substring_regex(self._text(), _IMAGE_PATH)).as_py())
+
+    def _repeats_in_a_row(self) -> bool:
+        """Sentences repeat words, but a set of classes has each once."""
+        rows = filter(None, self._sample().to_pylist())
+        return any(len(set(map(str, row))) < len(row) for row in rows)
 
     def _sample(self) -> pa.Array:
         return self._source.column(self._name, self._sample_rows())

@@ -13,8 +13,8 @@ from keras_dataio.fields.visual import Visual
 from keras_dataio.sources.base import Source
 from keras_dataio.sources.derived import FileContents
 
-# "table" and "records" hold columns that nobody meant as inputs; "arrays" and "lines" do not.
-Origin = Literal["table", "records", "arrays", "lines"]
+# All but "arrays" and "lines" may hold columns that nobody meant as inputs.
+Origin = Literal["table", "records", "tfds", "arrays", "lines"]
 Key = str | int
 Names = Key | Iterable[Key]
 
@@ -47,6 +47,7 @@ class Recipe:
     Attributes:
         hints: The fields that the data's own description suggests, in place of inferred ones.
         aside: The columns that it does not count as inputs. They are none unless they are named.
+        withholds_labels: Whether the label's column holds only a placeholder.
         split_by: The columns whose groups a split has kept apart, so that no model can learn them.
         functions: Those given to `DataAdapter.map`, in order.
     """
@@ -67,6 +68,7 @@ class Recipe:
     drop_remainder: bool = False
     hints: dict[str, Field] = field(default_factory=dict)
     aside: tuple[str, ...] = ()
+    withholds_labels: bool = False
     split_by: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()
 

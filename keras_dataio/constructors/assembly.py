@@ -25,7 +25,8 @@ def assemble(source: Source, recipe: Recipe, like: Codebook | None) -> DataAdapt
         recipe = dataclasses.replace(recipe, groups=like.groups_in(source.schema) | recipe.groups)
     source = Grouped(source, recipe.groups) if recipe.groups else source
     recipe.check(source.schema, source.name)
-    if like and not recipe.labels and all(label in source.schema for label in like.labels):
+    lacks_labels = not (recipe.labels or recipe.withholds_labels)
+    if like and lacks_labels and all(label in source.schema for label in like.labels):
         recipe = dataclasses.replace(recipe, labels=like.labels)
     data = DataAdapter(screening.screened(source, recipe, like), recipe, like)
     if like:

@@ -11,7 +11,7 @@ from keras_dataio.constructors.options import Options, find_like, make_recipe, m
 from keras_dataio.errors import no_such_column
 from keras_dataio.fields import Boxes
 from keras_dataio.sources.base import Source
-from keras_dataio.sources.records.declared import Declared, steps_in, steps_of, stored_names
+from keras_dataio.sources.records.declared import Declared, steps_of, stored_names
 from keras_dataio.sources.records.feature import Feature
 
 # The layout of TensorFlow's Object Detection API.
@@ -60,9 +60,9 @@ def from_tfrecords(
     # Lists, even in a file whose images all have one box.
     lists = {name: [Feature("float32", (None,), default=())] for name in groups.get("boxes", ())}
     lists |= {name: [Feature("int64", (None,), default=())] for name in groups.get("classes", ())}
-    trained = steps_in(like.reading, schema or stored.schema) if like else {}
-    source = Declared(stored.without_bad_records(), lists | trained | steps, schema)
-    source.warn_of_absent(schema or ())
+    declared = Declared(stored.without_bad_records(), lists | steps, schema, stored.optional)
+    declared.warn_of_absent(schema or ())
+    source = declared.conform(like.reading, like.label_columns) if like else declared
     recipe = make_recipe("records", options, list(source.schema))
     return assemble(source, with_layout(recipe, groups, {"boxes": Boxes("rel_xyxy")}), like)
 
@@ -98,11 +98,12 @@ def from_tf_dataset(
     like, elements = find_like(options), Elements(dataset, batched)
     excluded = make_recipe("arrays", {"exclude": options.get("exclude")}, elements.names).exclude
     roles = {role: [n for n in own if n not in excluded] for role, own in elements.roles.items()}
-    if "label" not in options:
-        weight = next(iter(roles.get("weight", ())), None)
-        options = with_defaults(options, like, label=roles.get("y"), weight=weight)
+    # A weight that the user names as an input or a label is that.
+    named = make_recipe("arrays", {**options, "weight": None}, elements.names).mentions()
+    weight = set(roles.get("weight", ())) - {name for name, _ in named}
+    options = with_defaults(options, like, label=roles.get("y"), weight=next(iter(weight), None))
     recipe = make_recipe("arrays", options, elements.names)
     recipe.check([*elements.names, *recipe.groups], "the data set")  # Before a long run.
     source = elements.read([name for name in elements.names if name not in excluded], in_memory)
-    aside = (*roles.get("y", ()), *roles.get("weight", ())) if not recipe.labels else ()
+    aside = (*roles.get("y", ()), *roles.get("weight", ()))
     return assemble(source, dataclasses.replace(recipe, exclude=(), aside=aside), like)

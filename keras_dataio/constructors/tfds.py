@@ -12,7 +12,7 @@ from keras_dataio.adapter import DataAdapter
 from keras_dataio.adapter.recipe import resolve
 from keras_dataio.constructors.assembly import assemble, with_defaults, with_layout
 from keras_dataio.constructors.options import Options, find_like, make_recipe, mentioned
-from keras_dataio.fields import Boxes, Field, Image, Label, Mask, Text
+from keras_dataio.fields import Boxes, Categorical, Field, Image, Label, Mask, Text
 from keras_dataio.fields.image import CHANNELS
 from keras_dataio.sources.base import Source
 
@@ -51,24 +51,43 @@ def from_tfds(
     records = ExampleSource(tfds_files.open_split(info, split, skips), skips, stored)
     source = tfds_source.TfdsSource(records.without_bad_records(), list(leaves.values()))
 
+    features = tfds_files.import_tfds().features
     inputs, labels = _supervised(info.supervised_keys, list(leaves))
     known = [name for name in labels if not _is_withheld(source, leaves[name])]
-    recipe = make_recipe("records", with_defaults(options, like, label=known), list(leaves))
+    recipe = make_recipe("tfds", with_defaults(options, like, label=known), list(leaves))
     groups = _box_groups(leaves, mentioned(options))
     named = leaves | {group: leaves[member] for group, (member,) in groups.items()}
-    features = tfds_files.import_tfds().features
-    targets = {*recipe.labels, *groups}
-    hints = {name: _hint(leaf, features, name in targets) for name, leaf in named.items()}
-    aside = tuple(name for name in leaves if inputs and name not in inputs)
-    recipe = dataclasses.replace(recipe, aside=aside)
+    targets = {name: named[name] for name in recipe.labels if name in named}
+    hints = {
+        name: _hint(leaf, features, name in {*targets, *groups}) for name, leaf in named.items()
+    }
+    if "classes" in groups and isinstance(boxes := hints.get("boxes"), Boxes):
+        hints["boxes"] = dataclasses.replace(boxes, classes="classes")
+    if inputs and targets.keys() >= set(inputs):  # A pair of languages, the other way round.
+        inputs = labels
+    inputs = inputs or _likely_inputs(leaves, hints, targets.values())
+    aside = tuple(name for name in leaves if name not in inputs)
+    recipe = dataclasses.replace(recipe, aside=aside, withholds_labels=len(known) < len(labels))
     return assemble(source, with_layout(recipe, groups, hints), like)
 
 
 def _supervised(keys: Any, columns: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The inputs and the labels that TFDS would give with `as_supervised=True`."""
-    inputs, labels = keys[:2] if keys else ((), ())
-    return resolve(keras.tree.flatten(inputs), columns), resolve(
-        keras.tree.flatten(labels), columns
+    if not keys:
+        return (), ("label",) if "label" in columns else ()
+    inputs, labels = (resolve(keras.tree.flatten(own), columns) for own in keys[:2])
+    return inputs, labels
+
+
+def _likely_inputs(
+    leaves: Mapping[str, "Leaf"], hints: Mapping[str, Field | None], labels: Collection["Leaf"]
+) -> tuple[str, ...]:
+    """The images, or else all but the classes and what lies in a sequence with a label."""
+    sequences = tuple(own.name.rpartition("/")[0] + "/" for own in labels if own.lengths)
+    return tuple(name for name in leaves if isinstance(hints[name], Image)) or tuple(
+        name
+        for name, leaf in leaves.items()
+        if not (name.startswith(sequences) or hasattr(leaf.connector, "num_classes"))
     )
 
 
@@ -106,6 +125,8 @@ def _hint(leaf: "Leaf", features: Any, is_label: bool) -> Field | None:
         return Label(classes=connector.names, numbered_from=0, multi=bool(leaf.lengths))
     if leaf.lengths:
         return None
+    if isinstance(connector, features.ClassLabel) and not is_label:
+        return Categorical()
     if leaf.is_image and (connector.use_colormap or (is_label and connector.shape[-1] == 1)):
         return Mask()
     if leaf.is_encoded_image and not is_label:

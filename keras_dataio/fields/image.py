@@ -15,6 +15,7 @@ from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, check_count, shown
 from keras_dataio.fields import windows
 from keras_dataio.fields.base import Field
+from keras_dataio.fields.numbers import FLAT_RECORDS
 from keras_dataio.fields.visual import Frame, Picture, Size, Visual
 
 Items = np.ndarray | list[np.ndarray] | list[memoryview]
@@ -44,7 +45,7 @@ def items_of(column: pa.Array, what: str) -> Items:
         raise BadValue(
             0,
             f"the {what} must be a path, encoded bytes, or an array of (height, width) or (height, "
-            f"width, channels), but it is {shown(column[0].as_py(), 40)}.",
+            f"width, channels), but it is {shown(column[0].as_py(), 40)}. {FLAT_RECORDS}",
         )
     return arrays.row_arrays(column) if None in shape else arrays.to_numpy(column)[0]
 

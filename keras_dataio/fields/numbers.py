@@ -1,5 +1,6 @@
 """Reading columns of numbers, and narrowing them to the 32 bits that every backend has."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
 from keras_dataio.sources import cells
 from keras_dataio.spelling import read_booleans
+
+FLAT_RECORDS = "Flat lists in records get their shape from `convert={name: kd.Feature(...)}`."
 
 
 class Numbers(NamedTuple):
@@ -32,7 +35,11 @@ def read_numbers(column: pa.Array, shape: list[int] | None = None) -> Numbers:
         row = arrays.first_row(filled & (lengths != (shape[0] if shape else lengths[filled][0])))
         raise BadValue(row, "the rows differ in length. Use `kd.Sequence()` to pad them.")
     if shape is not None and list(found) != shape:
-        raise BadValue(0, f"rows have shape {found}, but the training rows had {tuple(shape)}.")
+        is_flat = found == (math.prod(shape),)
+        hint = f" {FLAT_RECORDS}" if is_flat and len(shape) > 1 else ""
+        raise BadValue(
+            0, f"rows have shape {found}, but the training rows had {tuple(shape)}.{hint}"
+        )
     return Numbers(*arrays.to_numpy(column))
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
@@ -20,6 +21,11 @@ ROLES = ("x", "y", "weight")
 _BLOCK_BYTES = 1 << 22
 _MAX_BLOCK_ROWS = 1 << 13
 _ROWS_OF_UNKNOWN_SIZE = 64
+_MIN_JUDGED = 6
+_AMBIGUOUS = (
+    "they may be batches or sequences. Pass `batched=True` if each holds several rows, and else "
+    "`batched=False`."
+)
 _ENDLESS = "The data set is infinite. Leave out `repeat()`: `fit` makes its own epochs."
 
 
@@ -39,6 +45,7 @@ class Elements:
         if _is_endless(dataset):
             raise DataError(_ENDLESS)
         is_batched = _is_batched(dataset) if batched is None else batched
+        self._may_be_batched = batched is None and not is_batched
         self._dataset = dataset.unbatch() if is_batched else dataset
         self.roles = {role: list(own) for role, own in _by_role(self._dataset.element_spec).items()}
         self.names = [name for own in self.roles.values() for name in own]
@@ -61,6 +68,8 @@ class Elements:
         blocks, _, on_disk = store(None, lambda add: _run(rows, add), in_memory)
         columns = {name: _joined(name, [own[name] for own in blocks]) for name in names}
         source = MemorySource(columns, "the data set")
+        if self._may_be_batched and _looks_batched(self._dataset, blocks):
+            raise DataError(f"Nearly all elements are equally long, so {_AMBIGUOUS}")
         source.on_disk = on_disk
         return source
 
@@ -69,6 +78,8 @@ def _by_role(element: Any) -> dict[str, dict[str, Any]]:
     is_keras = type(element) is tuple and len(element) in (2, 3)
     if is_keras and len(element) == 3:
         weight = element[2]
+        if weight is None or type(weight).__name__ == "NoneTensorSpec":
+            return _by_role(element[:2])
         is_keras = (
             not tf.nest.is_nested(weight) and weight.shape.rank == 0 and weight.dtype.is_floating
         )
@@ -111,20 +122,39 @@ def _is_endless(dataset: Any) -> bool:
     return False
 
 
+def _was_batched(dataset: Any) -> bool:
+    """Whether its last `batch` or `unbatch` was the former, on each way that leads to it."""
+    for step in _steps(dataset):
+        kind = type(step).__name__.lower()
+        if "batch" in kind:
+            return "unbatch" not in kind
+    return bool(step._inputs()) and all(map(_was_batched, step._inputs()))
+
+
+def _first_axes(dataset: Any) -> set[int | None]:
+    """The sizes of its parts' first axes, with 0 for a part that has none."""
+    shapes = [getattr(spec, "shape", None) for spec in tf.nest.flatten(dataset.element_spec)]
+    return {0 if own is None or own.rank == 0 else own[0] for own in shapes}
+
+
 def _is_batched(dataset: Any) -> bool:
-    kinds = (type(step).__name__.lower() for step in _steps(dataset))
-    last = next((kind for kind in kinds if "batch" in kind or "groupbywindow" in kind), "unbatch")
-    shapes: list[Any] = [
-        getattr(spec, "shape", None) for spec in tf.nest.flatten(dataset.element_spec)
-    ]
-    if "unbatch" in last or any(shape is None or shape.rank == 0 for shape in shapes):
+    if not _was_batched(dataset) or 0 in _first_axes(dataset):
         return False
-    if all(shape.rank is None or shape[0] is None for shape in shapes):
-        return True
-    raise DataError(
-        "The data set was batched to a fixed size, which makes batches or sequences. Pass "
-        "`batched=True` if each element holds several rows, and else `batched=False`."
-    )
+    if _first_axes(dataset) != {None}:
+        raise DataError(f"The elements were batched to a fixed size, so {_AMBIGUOUS}")
+    return True
+
+
+def _looks_batched(dataset: Any, blocks: list[pa.RecordBatch]) -> bool:
+    """For batches that a generator, a file or an inner data set has made."""
+    if _first_axes(dataset) != {None} or not blocks:
+        return False
+    if not all(arrays.is_list(own.type) for block in blocks for own in block):
+        return False
+    lengths = np.hstack([[arrays.list_lengths(own) for own in block] for block in blocks])
+    short = np.count_nonzero(lengths[0] < lengths.max())
+    are_even = (lengths == lengths[0]).all() and short <= max(lengths.shape[1] // 10, 1)
+    return bool(are_even and lengths.size >= _MIN_JUDGED)
 
 
 def _batchable(name: str, part: Any) -> Any:

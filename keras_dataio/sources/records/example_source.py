@@ -20,7 +20,13 @@ _RAW = "record"
 
 
 class RecordSource(Source):
-    """Opening verifies every checksum."""
+    """Opening verifies every checksum.
+
+    Attributes:
+        optional: The columns that some record has no value for.
+    """
+
+    optional: Collection[str] = ()
 
     def __init__(self, shards: Shards, skips: bool) -> None:
         self.name, self._shards = shards.name, shards
@@ -87,6 +93,11 @@ class ExampleSource(RecordSource):
             for key, own in found.items()
         }
         self.schema = {name: self._types[key] for name, key in self._keys.items()}
+        self.optional = [
+            name
+            for name, key in self._keys.items()
+            if key.section == wire.FEATURES and found[key].filled < len(shards)
+        ]
         self._mixed = {key: own for key, own in found.items() if len(own.first_of_kind) > 1}
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:

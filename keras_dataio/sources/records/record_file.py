@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_dataio import cache, files
-from keras_dataio.errors import DataError
+from keras_dataio.errors import DataError, warn
 from keras_dataio.progress import Progress
 from keras_dataio.sources.records import framing
 from keras_dataio.sources.records.shards import Records
@@ -34,6 +34,11 @@ def open_files(paths: Sequence[Path], skips: bool) -> list["RecordFile"]:
         for file in results:
             opened.append(file)
             progress.advance(sizes[file.path])
+            if file.unpacking_problem:
+                warn(
+                    f"{file.path} is damaged ({file.unpacking_problem}). How many records it had "
+                    "beyond the damage is unknown, so more may be lost than are counted."
+                )
     return opened
 
 
@@ -49,7 +54,7 @@ class RecordFile:
         self.path, self._absolute, self._skips = path, path.absolute(), skips
         self._status: os.stat_result | None = path.stat()
         self._data = cache.mapped(path)
-        self._unpacking_problem = ""
+        self.unpacking_problem = ""
         self.skipped = 0
         # A plain file can start like a compressed one, so the checksum decides.
         if _starts_compressed(self._data[:2].tobytes()) and not framing.has_header(self._data, 0):
@@ -93,10 +98,10 @@ class RecordFile:
                 if len(start) < framing.HEADER and not self._skips:
                     start += chunk[: framing.HEADER]
                     if len(start) >= framing.HEADER and not _is_header(start):
-                        self._unpacking_problem = "It does not start like a TFRecord file"
+                        self.unpacking_problem = "It does not start like a TFRecord file"
                         return
         except (EOFError, zlib.error) as error:
-            self._unpacking_problem = str(error)
+            self.unpacking_problem = str(error)
 
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         """The start and the size of each record's data."""
@@ -114,16 +119,16 @@ class RecordFile:
                 raise self._broken(sum(len(run) - 1 for run in runs), at)
             self.skipped, at = self.skipped + 1, following
         starts = np.concatenate([run[:-1] for run in runs]) + framing.HEADER
-        if self._unpacking_problem and not self._skips:
+        if self.unpacking_problem and not self._skips:
             raise self._broken(len(starts), at)
-        self.skipped = max(self.skipped, bool(self._unpacking_problem))
+        self.skipped = max(self.skipped, bool(self.unpacking_problem))
         return starts, np.concatenate([run[1:] for run in runs]) - starts - framing.FOOTER
 
     def _broken(self, record: int, at: int) -> DataError:
         rest, remedy = len(self._data) - at, f"Copy or write it again. {SKIP_HINT}"
         is_cut = framing.has_header(self._data, at) or (rest < framing.HEADER and at > 0)
-        if self._unpacking_problem and (is_cut or rest < framing.HEADER):
-            problem = f"the file is truncated or damaged ({self._unpacking_problem}). {remedy}"
+        if self.unpacking_problem and (is_cut or rest < framing.HEADER):
+            problem = f"the file is truncated or damaged ({self.unpacking_problem}). {remedy}"
         elif is_cut:
             problem = f"the file is truncated in the middle of this record. {remedy}"
         elif at:

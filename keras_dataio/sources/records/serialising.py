@@ -81,13 +81,13 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
     """A record's floats have 32 bits. That may round a measurement, but not an id or a time."""
     with np.errstate(over="ignore"):
         floats = values.astype("<f4")
-    if (bad := (floats != values) & (values == np.floor(values))).any():
-        bad &= (np.abs(values) < 2.0**53) | np.isinf(floats)
+    with np.errstate(invalid="ignore"):
+        bad = (np.abs(floats - values) >= 1) & ((np.abs(values) < 2.0**53) | np.isinf(floats))
     if bad.any():
         raise BadValue(
             arrays.first_row(bad),
-            f"{values[bad][0]} would change as a float32. Make the column integers, or name it in "
-            "`raw=`.",
+            f"{values[bad][0]} would change by 1 or more as a float32. Make the column integers or "
+            "float32, or name it in `raw=`.",
         )
     return floats
 

@@ -59,6 +59,8 @@ def _prepared_in(path: Path) -> Path | None:
 def open_split(info: Any, split: Any, skips: bool) -> Shards:
     """`split` is an expression such as `"train[:10%]+test"`."""
     name = f"{info.full_name}, split {str(split)!r}"
+    if split is None or isinstance(split, list | tuple | dict):
+        raise TypeError(f"`split` is one expression, such as 'train+test'. Received: {split!r}")
     try:
         instructions = info.splits[split].file_instructions
     except (KeyError, ValueError, AssertionError) as error:
