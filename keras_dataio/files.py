@@ -33,7 +33,7 @@ _OTHER_FORMATS = {
 }
 _IMAGE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*|....ftypavif"
-    rb"|P[1-6]\s[0-9]+\s[0-9]+\s|\0\0\0\x0cjP  ",
+    rb"|P[1-6]\s(#|[0-9]+\s[0-9]+\s)|\0\0\0\x0cjP  ",
     re.DOTALL,
 )
 

@@ -63,6 +63,7 @@ def test_other_folders_are_read_with_the_models_size_and_classes(folder):
     [
         (["a/1.png", "b/1.png", "2.png"], "2.png' lies beside"),
         (["train/a/1.png", "Test/a/1.png"], "would be 'Test', 'train'"),
+        (["seg_train/a/1.png", "seg_test/a/1.png", "sample/1.png"], "would be 'sample'"),
         (["photos/a/1.png", "photos/b/1.png"], "would be 'photos'"),
     ],
 )
@@ -85,3 +86,10 @@ def test_a_folder_without_images(folder, tmp_path):
     for root in (folder(**{"notes.txt": b"x"}), tmp_path / "absent"):
         with pytest.raises(FileNotFoundError):
             kd.from_image_folder(root)
+
+
+def test_folders_that_are_numbers(folder):
+    root = folder("1/a.png", "10/a.png", "2/a.png")
+    for classes in (None, list("abcdefghij")):
+        fields = {"label": kd.Label(numbered_from=1, classes=classes)}
+        assert whole(kd.from_image_folder(root, fields=fields))[1].tolist() == [0, 9, 1]

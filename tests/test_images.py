@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import pyarrow as pa
 import pytest
 from helpers import encode_image, needs_tensorflow, whole
 from records import tfrecord
@@ -192,6 +193,9 @@ def test_padding_in_a_jpeg_is_harmless():
 
 
 NOISE = encode_image(RNG.integers(0, 256, (64, 64, 3), "uint8"), "JPEG")
+_buffer = io.BytesIO()
+PIL.Image.open(io.BytesIO(NOISE)).convert("CMYK").save(_buffer, "JPEG")
+CMYK = _buffer.getvalue()
 
 
 def huge_png():
@@ -209,12 +213,13 @@ def huge_png():
         (NOISE[:1500] + NOISE[2000:], kd.Image(8), "damaged"),
         (encode_image(GRID)[:200], kd.Image(8), "cut short"),
         (encode_image(np.zeros((4, 4), "float32"), "TIFF"), kd.Image(8), "32 bits"),
+        (CMYK[:1500] + CMYK[2500:], kd.Image(8), "damaged"),
         (b"plain text", kd.Image(8), "not an image"),
         (b"", kd.Image(8), "not an image"),
         (None, kd.Image(8), "missing"),
         (huge_png(), kd.Image(8), "more than"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_image_is_named(second, field, message):
     with pytest.raises(kd.DataError, match=f"row 1, column 'image'.*{message}"):
@@ -226,3 +231,17 @@ def test_broken_images_can_be_skipped():
     with pytest.warns(UserWarning, match="skipped 3 bad rows of 5"):
         data = kd.from_dict({"image": images, "y": range(5)}, label="y", skip_bad_rows=True)
     assert whole(data)[1].tolist() == [0, 4]
+
+
+def test_a_few_paths_are_images_and_can_be_skipped(write):
+    paths = [write(NOISE, "a.jpg"), write(b"", "b.jpg")] * 2
+    with pytest.warns(UserWarning, match="skipped 2 bad rows of 4"):
+        assert whole(kd.from_dict({"image": paths}, skip_bad_rows=True)).shape == (2, 64, 64, 3)
+    with pytest.raises(kd.DataError, match="every row is bad"):
+        kd.from_dict({"image": paths[1:2]}, skip_bad_rows=True)
+
+
+def test_an_image_column_of_hugging_face():
+    table = pa.table({"image": [{"bytes": NOISE, "path": None}] * 2})
+    with pytest.warns(UserWarning, match="'image/path'"):
+        assert whole(kd.from_dict(table, fields={"image": kd.Image(8)})).shape == (2, 8, 8, 3)

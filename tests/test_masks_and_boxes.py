@@ -1,6 +1,7 @@
 """Masks and boxes follow the crop that the host makes of their image."""
 
 import io
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -177,6 +178,12 @@ def test_a_value_at_the_edge_of_a_mask_is_checked_against_the_loss():
         ),
         ({"mask": encode_image(IMAGE)}, None, "has colours"),
         ({"mask": MASK}, kd.Mask(values=[0, 1, 3]), "2 is none of `values`"),
+        ({"mask": encode_image(MASK, "JPEG")}, None, "JPEG blurs"),
+        ({"mask": encode_image(np.dstack([IMAGE * 0, MASK]))}, None, "alpha"),
+        ({"mask": b"P5\n# a note\n160 80\n3\n" + MASK.tobytes()}, None, "rescaled"),
+        ({"xmin": 1, "ymin": 1, "xmax": 2, "ymax": 2}, None, "groups="),
+        ({"boxes": BOXES + 500}, kd.Boxes("yxyx"), "outside its upright image"),
+        ({"boxes": [[1, 1, 9, 9, 1], [1, 9, 9]]}, kd.Boxes("yxyx"), "four numbers"),
         ({"boxes": BOXES}, None, "need a format"),
         ({"boxes": BOXES}, kd.Boxes("rel_yxyx"), "no box in the format"),
         ({"boxes": BOXES[:, ::-1]}, kd.Boxes("yxyx"), "no box in the format"),
@@ -190,3 +197,72 @@ def test_what_cannot_follow_is_refused(label, field, message):
     fields = {"image": kd.Image(8)} | ({next(iter(label)): field} if field else {})
     with pytest.raises(kd.DataError, match=message):
         whole(kd.from_dict(columns, label=list(label), fields=fields))
+
+
+def masks_of(files, field=None, **options):
+    columns = {"image": [IMAGE] * len(files), "mask": files}
+    return whole(
+        kd.from_dict(columns, label="mask", fields={"mask": field or kd.Mask()}, **options)
+    )[1]
+
+
+def test_masks_as_people_save_them():
+    binary = np.where(MASK == 1, 255, 0).astype("uint8")
+    gifs = [encode_image(own, "GIF") for own in (binary, binary | 255)]
+    np.testing.assert_array_equal(masks_of(gifs), [binary, binary | 255])
+    jpeg = encode_image(binary, "JPEG")
+    np.testing.assert_array_equal(masks_of([jpeg], kd.Mask(values=[0, 255]))[0], MASK == 1)
+    depth = encode_image(MASK / np.float32(7), "TIFF")
+    np.testing.assert_array_equal(masks_of([depth], skip_bad_rows=True)[0], MASK / np.float32(7))
+    with pytest.raises(kd.DataError, match=r"row 1.*palette differs"):
+        masks_of([encode_image(own, "GIF") for own in (IMAGE, IMAGE * np.uint8([0, 1, 0]))])
+
+
+def test_other_arrays_of_the_images_size_follow_or_raise():
+    fields = {"image": kd.Image((40, 80), crop="center", center_share=0.5)}
+    x = whole(kd.from_dict({"image": [encode_image(IMAGE)], "depth": [MASK / 2]}, fields=fields))
+    np.testing.assert_array_equal(x["depth"][0], MASK[20:60, 40:120] / 2)
+    with pytest.raises(kd.DataError, match="mask is 40x80"):
+        whole(kd.from_dict({"image": [IMAGE], "y": [MASK[::2, ::2]]}, label="y", fields=fields))
+
+
+def test_the_classes_of_boxes_are_found_padded_and_kept_out_of_the_inputs():
+    columns = {"image": [IMAGE] * 2, "boxes": [[[1, 1, 9, 9], [-1] * 4], None]}
+    options = {"fields": {"boxes": kd.Boxes("xyxy", max_boxes=3)}, "skip_bad_rows": True}
+    data = kd.from_dict(columns | {"kind": [[2, -1], []]}, label=["boxes", "kind"], **options)
+    assert (whole(data)[1]["kind"].tolist(), data.num_classes) == ([[2, -1, -1], [-1] * 3], 3)
+    with pytest.warns(UserWarning, match="'classes' .the classes of the boxes"):
+        x, _ = whole(kd.from_dict(columns | {"classes": [[2, -1], []]}, label="boxes", **options))
+    assert x.shape == (2, 80, 160, 3)
+
+
+def test_layers_move_the_boxes_of_a_field_whatever_they_are_called():
+    columns = {"image": [IMAGE] * 16, "y": [[20, 10, 70, 50]] * 16}
+    data = kd.from_dict(columns, label="y", fields={"y": kd.Boxes("xyxy")})
+    inputs = data.inputs()
+    pooled = keras.layers.GlobalAveragePooling2D()(data.preprocessor()(inputs))
+    network = keras.Model(inputs, keras.layers.Dense(4)(pooled))
+
+    def fitted(box_format):
+        model = kd.AugmentedModel(network, [kd.layers.RandomFlip(bounding_box_format=box_format)])
+        compiled(model).fit(data, verbose=0)
+        return model
+
+    for wrong in (None, "rel_xyxy"):
+        with pytest.raises(ValueError, match="need `bounding_box_format='xyxy'`"):
+            fitted(wrong)
+    moved = keras.ops.convert_to_numpy(fitted("xyxy").augment(*whole(data))[1])
+    assert set(moved[:, 0].round()) == {20, 90}
+
+
+def test_a_stored_codebook_of_records_and_images_opens(write):
+    row = detection(2) | {"mask": encode_image(MASK), "raw": b"\1\2", "steps": ([1.0], [2.0, 3.0])}
+    path = write(tfrecord([row]))
+    x, y = whole(
+        kd.from_tfrecords(path, like=Path(__file__).with_name("codebook_format_1_images.json"))
+    )
+    np.testing.assert_array_equal(x["image_encoded"][0], IMAGE[20:60, 40:120])
+    np.testing.assert_array_equal(y["mask"][0], np.array([3, 2, 1, 0])[MASK[20:60, 40:120]])
+    np.testing.assert_allclose(y["boxes"][0], [[0, 0, 0.375, 0.75], [0] * 4, [0] * 4], atol=1e-6)
+    assert (y["classes"].tolist(), x["raw"].tolist()) == ([[0, -1, -1]], [[1, 2]])
+    assert (x["steps"].tolist(), x["steps_length"]) == ([[[1, 0], [2, 3]]], 2)

@@ -213,7 +213,12 @@ def test_a_small_file_is_read_as_the_training_files_were(write):
     small = write(tfrecord([{"tags": [b"New York"], "y": [b"u"]}]), "small")
     x, y = whole(kd.from_tfrecords(small, like=train))
     assert train.vocabulary("tags").decode(x["tags"][0]) == "New York"
-    assert (x["d"], x["gappy_missing"], x["steps"].any(), y.tolist()) == (7, 1, False, [[1, 0]])
+    assert (x["d"], x["gappy_missing"], x["steps_missing"].all(), y.tolist()) == (
+        7,
+        1,
+        True,
+        [[1, 0]],
+    )
     inputs = train.inputs()
     model = compiled(keras.Model(inputs, inputs["d"] * 1 + 0 * inputs["gappy"]))
     assert model.predict(kd.from_tfrecords(small), verbose=0).ravel().tolist() == [7]

@@ -100,6 +100,13 @@ def holds_images(source: Source, name: str) -> bool:
     return any(is_encoded_image(value.as_buffer()) for own in samples for value in own.drop_null())
 
 
+def holds_image_paths(source: Source, name: str) -> bool:
+    if source.schema[name] != arrays.TEXT:
+        return False
+    sample = source.column(name, scan.sample_rows(source, _SAMPLE_ROWS))
+    return bool(pc.all(pc.match_substring_regex(sample, _IMAGE_PATH)).as_py())
+
+
 def _completed(field: Field, hint: Field | None) -> Field:
     """Class names, channels and the format of boxes are facts of the data, unless given."""
     if isinstance(hint, Label) and field == Label(multi=hint.multi):
@@ -149,7 +156,7 @@ class _Column:
             return Sequence()
         if not _is_text(self._type) or self._name in self._source.categories:
             return Label()
-        if holds_images(self._source, self._name) or self._holds_image_paths():
+        if holds_images(self._source, self._name) or holds_image_paths(self._source, self._name):
             return Mask()
         if recipe.origin == "lines":
             text = self._text()
@@ -206,18 +213,14 @@ class _Column:
             return text_types.with_order(Date(), self._source, self._name, verdict), None
         if verdict and verdict.is_measure:
             return Numeric(), None
+        if holds_image_paths(self._source, self._name):
+            return Image(), "paths, which `kd.Image(size)` would read"
         text = self._text()
         if not self._mostly_distinct(text, _MIN_IDS):
             return Categorical(), self._why_not_values()
-        if self._holds_image_paths():
-            return Image(), "paths, which `kd.Image(size)` would read"
         if _words(text) >= _MIN_WORDS_OF_FREE_TEXT:
             return Text(), None if origin == "tfds" else "free text"
         return Categorical(), "mostly unique values"
-
-    def _holds_image_paths(self) -> bool:
-        is_text = self._type == arrays.TEXT
-        return is_text and bool(pc.all(pc.match_substring_regex(self._text(), _IMAGE_PATH)).as_py())
 
     def _repeats_in_a_row(self) -> bool:
         """Sentences repeat words, but a set of classes has each once."""

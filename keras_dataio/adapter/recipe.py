@@ -36,7 +36,10 @@ def resolve(
         elif isinstance(key, numbers.Integral) and -len(columns) <= key < len(columns):
             found.append(columns[key])
         else:
-            found += [name for name in columns if name.startswith(f"{key}/")] or [str(key)]
+            inner = [name for name in columns if name.startswith(f"{key}/")]
+            # Hugging Face stores an image as its bytes and the name that its file once had.
+            is_image = inner == [f"{key}/bytes", f"{key}/path"]
+            found += inner[:1] if is_image else inner or [str(key)]
     return tuple(found)
 
 

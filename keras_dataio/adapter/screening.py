@@ -6,10 +6,11 @@ import numpy as np
 
 from keras_dataio import arrays
 from keras_dataio.adapter import scan
-from keras_dataio.adapter.inference import holds_images
+from keras_dataio.adapter.inference import holds_image_paths, holds_images
 from keras_dataio.adapter.recipe import Recipe
-from keras_dataio.errors import warn
-from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Text
+from keras_dataio.box_formats import CLASS_KEYS
+from keras_dataio.errors import DataError, warn
+from keras_dataio.fields import Boxes, Codebook, Field, Image, Label, Mask, Text
 from keras_dataio.fields.image import is_broken
 from keras_dataio.sources.base import Selection, Source, located
 
@@ -44,13 +45,17 @@ def _fit(source: Source, fields: dict[str, Text], rows: slice) -> np.ndarray:
 
 
 def _without_missing_targets(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
-    fields: dict[str, Field] = (like.fields if like else {}) | recipe.fields
+    fields: dict[str, Field] = recipe.hints | (like.fields if like else {}) | recipe.fields
+    # An image may have no boxes.
+    boxes = {name: field for name, field in fields.items() if isinstance(field, Boxes)}
+    optional = {*boxes, *(own.classes for own in boxes.values()), *(CLASS_KEYS if boxes else ())}
     weight = recipe.weight or (like.weight if like else None)
     # With a separator, an empty cell is a row with none of the classes.
     names = [
         name
         for name in dict.fromkeys(filter(None, [*recipe.labels, weight]))
         if name in source.schema
+        and not (name in optional and arrays.is_list(source.schema[name]))
         and not (isinstance(field := fields.get(name), Label) and field.separator)
     ]
 
@@ -65,23 +70,22 @@ def _without_broken_images(source: Source, recipe: Recipe, like: Codebook | None
     known = recipe.hints | (like.fields if like else {}) | recipe.fields
     candidates = recipe.candidates(source.schema)
     named = [n for n in candidates if n not in recipe.aside or recipe.columns or n in recipe.fields]
-    fields = {
-        name: known.get(name) or Image()
-        for name in (*named, *recipe.labels)
-        if isinstance(known.get(name), Image | Mask)
-        or (name not in known and len(source) and holds_images(source, name))
-    }
+    reads_paths = {*recipe.labels, *(named if recipe.columns or recipe.origin == "arrays" else ())}
+    fields = {name: known[name] for name in (*named, *recipe.labels) if name in known}
+    for name in {*named, *recipe.labels} - known.keys() if len(source) else ():
+        if holds_images(source, name) or (name in reads_paths and holds_image_paths(source, name)):
+            fields[name] = Mask() if name in recipe.labels else Image()
+    fields = {name: field for name, field in fields.items() if isinstance(field, Image | Mask)}
     files = recipe.with_image_files(source, fields, skips=True)
 
     def are_whole(rows: slice) -> np.ndarray:
         bad = np.zeros(rows.stop - rows.start, bool)
-        for column in files.read(rows, list(fields)).values():
-            is_encoded = column.type == arrays.BYTES
-            bad |= (
-                list(map(is_broken, column.to_pylist()))
-                if is_encoded
-                else arrays.to_mask(column.is_null())
-            )
+        for name, column in files.read(rows, list(fields)).items():
+            if column.type == arrays.BYTES:
+                bad |= [
+                    is_broken(own, isinstance(fields[name], Mask)) for own in column.to_pylist()
+                ]
+            bad |= arrays.to_mask(column.is_null())
         return ~bad
 
     if not (fields and len(source)):
@@ -91,5 +95,7 @@ def _without_broken_images(source: Source, recipe: Recipe, like: Codebook | None
 
 
 def _counted(source: Source, kept: Source) -> Source:
+    if not len(kept):
+        raise DataError(f"{source.name}: every row is bad. To see why, leave `skip_bad_rows` out.")
     kept.skipped += len(source) - len(kept)
     return kept if len(kept) < len(source) else source

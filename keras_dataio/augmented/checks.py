@@ -9,6 +9,7 @@ import numpy as np
 from keras_dataio.augmented.heads import Head
 from keras_dataio.augmented.metrics import sparse_metric
 from keras_dataio.errors import DataError
+from keras_dataio.fields import Boxes, Codebook, Mask
 from keras_dataio.layers.base import AugmentationLayer
 from keras_dataio.layers.flip import RandomFlip
 from keras_dataio.layers.foreign import moves_pixels
@@ -110,3 +111,20 @@ def check_pixels(pipeline: Pipeline, images: np.ndarray) -> None:
                     f"{type(layer).__name__} expects 0..255, but the first images lie between "
                     f"{low:.3g} and {high:.3g}. Pass it `value_range=`, such as (0, 1)."
                 )
+
+
+def check_followers(codebook: Codebook, layers: Iterable[Any]) -> None:
+    """For layers that move pixels: the masks and boxes of the data must be able to go along."""
+    formats = {getattr(layer, "bounding_box_format", None) for layer in layers} - {None}
+    for name, field in codebook.fields.items():
+        if isinstance(field, Mask | Boxes) and name not in codebook.labels:
+            raise ValueError(
+                f"The layers would move the images but not the input {name!r}. Only labels follow "
+                "them. Leave out the layers that move pixels, or crop with `kd.Image`."
+            )
+        if isinstance(field, Boxes) and formats != {field.format}:
+            raise ValueError(
+                f"To move the boxes {name!r}, the layers need "
+                f"`bounding_box_format={field.format!r}`. "
+                f"They have {sorted(map(str, formats)) or 'none'}."
+            )

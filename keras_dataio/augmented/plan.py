@@ -33,7 +33,9 @@ class Plan:
         }
         pipelines = list(zip(model.targets, model.pipelines, strict=True))
         self._router, self._smoothing = Router(pipelines, model.codebook), model.label_smoothing
-        layers = self._router.layers
+        self._codebook, layers = model.codebook, self._router.layers
+        if model.codebook and pipelines[0][1].moves_pixels:
+            checks.check_followers(model.codebook, layers)
         mixers = list(filter(mixes_labels, layers))
         encoders = [layer for layer in layers if isinstance(layer, OneHot)]
         self._needs_rows = bool(mixers or encoders)
@@ -50,7 +52,13 @@ class Plan:
         inputs = by_name(x, self._input_names)
         given = {} if y is None else by_name(y, self._output_names)
         heads = self._heads_of(given)
-        roles = Roles(given, heads, self._router.first_images(inputs), self._router.pipelines[0][1])
+        roles = Roles(
+            given,
+            heads,
+            self._router.first_images(inputs),
+            self._router.pipelines[0][1],
+            self._codebook,
+        )
         self._check(given, heads, roles)
         # Ids are cheaper to move than one-hot rows, and a lost box's class must stay an id.
         late = [*roles.boxes.values(), *([] if self._blends_masks else roles.masks)]

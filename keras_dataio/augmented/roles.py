@@ -7,7 +7,8 @@ import keras
 
 from keras_dataio.augmented.heads import Head
 from keras_dataio.box_formats import BOX_KEYS, CLASS_KEYS
-from keras_dataio.fields import Codebook, Text
+from keras_dataio.fields import Boxes, Codebook, Text
+from keras_dataio.fields.codebook import batch_key
 from keras_dataio.layers.base import ImageLayer
 from keras_dataio.layers.functional.tensors import Tensor, could_equal, dtype_of, is_float
 from keras_dataio.layers.pipeline import Pipeline
@@ -63,15 +64,20 @@ def gather_inputs(sample: Sample, main: str | None, names: Sequence[str]) -> Nam
 class Roles:
     """Which labels are boxes, which are masks, and which belong to the whole row.
 
-    Boxes go by the name `"boxes"` or `"bounding_boxes"`, or by four numbers a row once a layer is
-    given their format. Masks go by having the height and width of the images.
+    Boxes go by their field, by the name `"boxes"` or `"bounding_boxes"`, or by four numbers a row
+    once a layer is given their format. Masks go by having the height and width of the images.
     """
 
     def __init__(
-        self, labels: Named, heads: dict[str, Head], images: Tensor, pipeline: Pipeline
+        self,
+        labels: Named,
+        heads: dict[str, Head],
+        images: Tensor,
+        pipeline: Pipeline,
+        codebook: Codebook | None,
     ) -> None:
         layers = list(pipeline.leaves())
-        self.boxes = _box_names(labels, heads, layers)
+        self.boxes = _known_boxes(labels, codebook) or _box_names(labels, heads, layers)
         rest = {name: own for name, own in labels.items() if name not in self.boxes.values()}
         data_format = next(
             (layer.data_format for layer in layers if isinstance(layer, ImageLayer)),
@@ -111,6 +117,19 @@ class Roles:
         for key, name in self.boxes.items():
             found[name] = sample[BOXES] if key == BOXES else sample[BOXES][key]
         return {name: found[name] for name in order}
+
+
+def _known_boxes(labels: Named, codebook: Codebook | None) -> dict[str, str]:
+    """As `_box_names`, for a label with the field `Boxes`. An only label has its output's name."""
+    fields = {name: codebook.fields[name] for name in codebook.labels} if codebook else {}
+    boxes = {name: field for name, field in fields.items() if isinstance(field, Boxes)}
+    if len(boxes) != 1 or not labels:
+        return {}
+    ((name, field),) = boxes.items()
+    if len(fields) == len(labels) == 1:
+        return {"boxes": next(iter(labels))}
+    found = {"boxes": batch_key(name), "classes": batch_key(field.classes or "")}
+    return {key: own for key, own in found.items() if own in labels and found["boxes"] in labels}
 
 
 def _box_names(labels: Named, heads: dict[str, Head], layers: Sequence[Any]) -> dict[str, str]:

@@ -28,7 +28,11 @@ def synthetic(
     Args:
         **options: As for `from_dict`.
     """
-    for name, count in (("num_rows", num_rows), ("num_classes", num_classes)):
+    for name, count in (
+        ("num_rows", num_rows),
+        ("channels", channels),
+        ("num_classes", num_classes),
+    ):
         check_count(name, count)
     like, image = find_like(options), Image(image_size, channels=channels)
     # Every row is a view of the same zeros.

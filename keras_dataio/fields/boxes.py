@@ -32,7 +32,7 @@ class Boxes(Visual):
             with `"rel_"` in front for shares of the image.
         image: The column of the images. By default the only one.
         classes: The column that lists each box's class. It is padded alike, with -1. By default
-            one that is called `"classes"` or `"labels"`.
+            one that is called `"classes"` or `"labels"`, or else the only other list of labels.
         max_boxes: A row with more raises. By default 100, or the most in a training row.
     """
 
@@ -50,6 +50,10 @@ class Boxes(Visual):
     def prepare(self, column: pa.Array) -> list[np.ndarray]:
         flat, counts = arrays.unnest(column)
         shape = arrays.row_shape(column.type)
+        if shape[1:] == (None,):
+            with arrays.blaming_rows(arrays.list_lengths(column)):
+                if (bad := arrays.list_lengths(column.flatten()) != 4).any():
+                    raise BadValue(arrays.first_row(bad), "each box must be four numbers.")
         if (bad := counts % 4 > 0).any() or shape[1:] not in ((), (4,), (None,)):
             raise BadValue(arrays.first_row(bad), "each box must be four numbers.")
         with arrays.blaming_rows(counts):
@@ -78,8 +82,10 @@ class Boxes(Visual):
 
     def merge(self, summaries: list[tuple[bool, int, float]]) -> dict[str, Any]:
         is_single, most, greatest = (max(own) for own in zip(*summaries, strict=True))
-        if 0 < greatest <= 1 and not box_formats.is_relative(self._format):
-            raise BadValue(0, f"no box passes 1. For shares of the image use 'rel_{self.format}'.")
+        if 0 < greatest <= _MAX_SHARE and not box_formats.is_relative(self._format):
+            raise BadValue(
+                0, f"no box passes {_MAX_SHARE}. For shares of the image use 'rel_{self.format}'."
+            )
         width = self.max_boxes or max(most, _USUAL_WIDTH)
         return {
             "shape": [4] if is_single and not self.max_boxes else [width, 4],
@@ -105,10 +111,14 @@ class Boxes(Visual):
             :, :: 1 if box_formats.is_y_first(self._format) else -1
         ]
         before, after = (size, 1) if box_formats.is_relative(self._format) else (1, target)
-        low, high = (
-            np.clip((own * before - corner) / window, 0, 1) * after
-            for own in box_formats.to_corners(loaded, self._format)
-        )
+        corners = [own * before for own in box_formats.to_corners(loaded, self._format)]
+        if (beyond := (corners[0] > size).any(axis=1)).any():
+            raise BadValue(
+                0,
+                f"the box {loaded[beyond][0].tolist()} lies outside its upright image of "
+                f"{frame.size[0]}x{frame.size[1]}. Check the format, {self.format!r}.",
+            )
+        low, high = (np.clip((own - corner) / window, 0, 1) * after for own in corners)
         is_seen = (high - low) / after * window > _SLIVER
         moved = np.concatenate(box_formats.from_corners(low, high, self._format), axis=1)
         out.reshape(-1, 4)[: len(loaded)] = moved * is_seen.all(axis=1, keepdims=True)
@@ -124,6 +134,7 @@ class Listed(NamedTuple):
 
     classes: Any
     counts: np.ndarray
+    is_class: np.ndarray  # Which of them are no padding.
 
 
 @dataclass(kw_only=True)
@@ -134,8 +145,12 @@ class BoxClasses(Label):
 
     def prepare(self, column: pa.Array) -> Any:
         flat, counts = arrays.unnest(column)
-        with arrays.blaming_rows(counts):
-            return Listed(super().prepare(flat) if len(flat) else None, counts)
+        is_class = np.ones(len(flat), bool)
+        if arrays.is_number(flat.type):
+            is_class = flat.to_numpy(zero_copy_only=False) != NO_CLASS
+        with arrays.blaming_rows(counts), arrays.blaming_rows(is_class):
+            classes = super().prepare(flat.filter(is_class)) if is_class.any() else None
+        return Listed(classes, counts, is_class)
 
     def summarise(self, prepared: Any) -> Any:
         return None if prepared.classes is None else super().summarise(prepared.classes)
@@ -151,15 +166,16 @@ class BoxClasses(Label):
 
     def encode(self, prepared: Any) -> dict[str, Encoded]:
         """Takes the prepared classes, the prepared boxes, and the boxes as they are encoded."""
-        (classes, counts), stored, moved = prepared
+        (classes, counts, is_class), stored, moved = prepared
         expected = np.array([row.size // 4 for row in stored])
         if (bad := counts != expected).any():
             row = arrays.first_row(bad)
             raise BadValue(row, f"the row has {counts[row]} classes for {expected[row]} boxes.")
         ids = np.full((len(counts), *self.learned["width"]), NO_CLASS, self.learned["dtype"])
         if classes is not None:
-            with arrays.blaming_rows(counts):
-                flat = super().encode(classes)[MAIN]
+            flat = np.full(len(is_class), NO_CLASS, ids.dtype)
+            with arrays.blaming_rows(counts), arrays.blaming_rows(is_class):
+                flat[is_class] = super().encode(classes)[MAIN]
             rows = ids.reshape(len(counts), -1)
             rows[np.arange(rows.shape[1]) < counts[:, None]] = flat
         ids[~moved.any(axis=-1)] = NO_CLASS

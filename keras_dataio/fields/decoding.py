@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import PIL.Image
+import PIL.ImageFile
 import simplejpeg
 
 from keras_dataio.errors import BadValue
@@ -28,6 +29,7 @@ _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _PLAIN_PNG = re.compile(
     rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08([\0\x02\x06]).{11}IDAT", re.DOTALL
 )
+_PNG_DEPTH = 24  # The byte with the bits of a sample.
 # libjpeg's other complaints are about padding and headers, and leave the pixels right.
 _LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
@@ -64,7 +66,9 @@ def decode(data: memoryview, header: Header, channels: int, reduction: int = 1) 
     """uint8 pixels, (height, width, channels). A JPEG is decoded at 1 / `reduction` of its size."""
     pixels = None
     if header.fast == "JPEG":
-        pixels = _decode_jpeg(data, header, channels, reduction)
+        pixels = _decode_jpeg(data, header, "GRAY" if channels == 1 else "RGB", reduction)
+    elif header.fast == "CMYK":  # Only to find damage: Pillow knows how its inks are stored.
+        _decode_jpeg(data, header, "CMYK", 8)
     elif header.fast == "PNG":
         pixels = _decode_png(data)
     if pixels is None:
@@ -74,15 +78,34 @@ def decode(data: memoryview, header: Header, channels: int, reduction: int = 1) 
     return with_channels(_upright(pixels, header.orientation), channels)
 
 
-def decode_values(data: memoryview, colours: bool) -> np.ndarray:
-    """The stored numbers, of any width. A palette gives its indices, unless `colours`."""
-    header = read_header(data)
+class Values(NamedTuple):
+    """What a mask stores. `palette` has the colours of indices, and `is_lossy` means JPEG."""
+
+    values: np.ndarray
+    palette: list[int] | None = None
+    is_lossy: bool = False
+
+
+def decode_values(data: memoryview, colours: bool) -> Values:
+    """Numbers of any width, or (red, green, blue). A palette gives indices, unless it is grey."""
+    header, palette = read_header(data), None
     with _opened(data) as image:
-        if image.format == "JPEG" and colours:
-            raise BadValue(0, "JPEG blurs the colours of a mask. Save it as PNG.")
-        has_colours = colours or len(image.getbands()) > 1
-        values = np.asarray(image.convert("RGB") if has_colours else image)
-    return _upright(values.astype(np.uint8) if values.dtype == bool else values, header.orientation)
+        has_bands = len(image.getbands()) > 1
+        is_deep = image.format == "PNG" and has_bands and data[_PNG_DEPTH] == 16
+        if is_deep or (image.format == "PPM" and image.tile[0][0] != "raw"):
+            raise BadValue(0, "the mask's numbers would be rescaled. Save it as a grey PNG.")
+        if image.mode == "P" and not colours:
+            palette = image.getpalette() or []
+            has_bands = palette[::3] == palette[1::3] == palette[2::3]
+            palette = None if has_bands else palette
+        values = np.asarray(image.convert("RGBA") if colours or has_bands else image)
+        is_lossy = data[:3] == _JPEG
+    if values.ndim == 3:
+        if np.ptp(values[..., 3]) and (values[..., :3] == values[0, 0, :3]).all():
+            raise BadValue(0, "the mask lies in the alpha channel. Save it as a grey PNG.")
+        values = values[..., :3]
+    values = values.astype(np.uint8) if values.dtype == bool else values
+    return Values(_upright(values, header.orientation), palette, is_lossy)
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -123,12 +146,12 @@ def _any_header(data: memoryview) -> Header:
             exif.load(image.info.get("exif", b""))
         turn = exif.get(_ORIENTATION, 1)
         turn = int(turn) if turn in range(1, 9) else 1
-        fast = "JPEG" if data[:3] == _JPEG and image.mode in ("L", "RGB") else None
+        fast = None if data[:3] != _JPEG else "CMYK" if image.mode == "CMYK" else "JPEG"
         return Header(size[::-1] if turn > 4 else size, image.mode in _GREY_MODES, fast, turn)
 
 
 @contextlib.contextmanager
-def _opened(data: memoryview) -> Iterator[PIL.Image.Image]:
+def _opened(data: memoryview) -> Iterator[PIL.ImageFile.ImageFile]:
     PIL.Image.init()
     formats = [name for name in _FORMATS if name in PIL.Image.OPEN]
     try:
@@ -143,13 +166,10 @@ def _opened(data: memoryview) -> Iterator[PIL.Image.Image]:
         raise _damaged(error) from None
 
 
-def _decode_jpeg(
-    data: memoryview, header: Header, channels: int, reduction: int
-) -> np.ndarray | None:
+def _decode_jpeg(data: memoryview, header: Header, space: str, reduction: int) -> np.ndarray | None:
     stored = header.size[::-1] if header.orientation > 4 else header.size
     height, width = (-(-side // reduction) for side in stored)
     try:
-        space = "GRAY" if channels == 1 else "RGB"
         return np.asarray(simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width))
     except (ValueError, KeyError) as error:
         if _LOST_DATA.search(str(error)):

@@ -218,11 +218,13 @@ def shapes_of(items: Items) -> list[tuple[int, ...]]:
     return shapes
 
 
-def is_broken(data: bytes | None) -> bool:
+def is_broken(data: bytes | None, is_mask: bool) -> bool:
     """Whether these bytes are missing, or cannot be decoded."""
     decoding = codecs()[0]
     view = memoryview(data or b"")
     try:
+        if is_mask:
+            return not decoding.decode_values(view, False).values.size
         return not decoding.decode(view, decoding.read_header(view), 1, 8).size
     except BadValue:
         return True

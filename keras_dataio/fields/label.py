@@ -73,13 +73,17 @@ class Label(Field):
                 raise ValueError(f"`classes` must be distinct values. Received: {listed(given)}")
 
     def prepare(self, column: pa.Array) -> _Named | np.ndarray:
+        if self.numbered_from is not None and column.type == arrays.BYTES:
+            column = as_text(column)
         if self.multi:
             return self._prepare_lists(column)
         if self.learned:
             named = "classes" in self.learned
         else:
             is_text = column.type in (arrays.TEXT, arrays.BYTES) or arrays.is_date(column.type)
-            named = self.classes is not None or (is_text and self.dtype is None)
+            named = self.classes is not None or (
+                is_text and (self.dtype, self.numbered_from) == (None, None)
+            )
         if named:
             codes = self._codes(column)
             _refuse_gaps(codes.gaps(), _MAY_BE_A_CLASS)
@@ -89,8 +93,12 @@ class Label(Field):
         return values if self.numbered_from is None else self._ids(values)
 
     def _codes(self, column: pa.Array) -> Codes:
-        if self.numbered_from is None or not arrays.is_number(column.type):
+        if self.numbered_from is None:
             return to_names(column)
+        if self.classes and not arrays.is_number(column.type):
+            names = to_names(column)
+            if not all(name.isdecimal() for name in names.distinct.to_pylist()):
+                return names
         values, gaps = read_numbers(column)
         _refuse_gaps(gaps if len(column) else None)
         ids = self._ids(values)

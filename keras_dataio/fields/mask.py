@@ -21,13 +21,13 @@ _RGB = np.array([1 << 16, 1 << 8, 1])
 class Mask(Visual):
     """Segmentation masks or depth maps, cropped like their image and resized to the nearest value.
 
-    A file gives (height, width): its stored numbers, or the indices of its palette. An array
-    keeps any further axis.
+    A file gives (height, width): its stored numbers, or the indices of its palette if that has
+    colours. An array keeps any further axis.
 
     Args:
         image: The column of the images. By default the only one.
         values: What is stored for each class, in the order of their ids: numbers such as
-            `[0, 255]`, or (red, green, blue). Any other value raises.
+            `[0, 255]`, or (red, green, blue). Any other raises, but in a JPEG is the nearest.
         dtype: `"uint8"`, `"int32"` or `"float32"`. By default the narrowest for the stored type.
         root: As for `Image`.
     """
@@ -57,10 +57,11 @@ class Mask(Visual):
         return items_of(column, "mask")
 
     def summarise(self, prepared: Items) -> dict[str, Any]:
-        first = self._stored(prepared[0])
+        first, palette = self._stored(prepared[0])
         natural = {"f": "float32", "b": "uint8"}.get(first.dtype.kind, "int32")
         natural = "uint8" if first.dtype == np.uint8 else natural
-        return {"shape": [0, 0, *first.shape[2:]], "dtype": self.dtype or natural}
+        learned = {"shape": [0, 0, *first.shape[2:]], "dtype": self.dtype or natural}
+        return learned | ({"palette": palette} if palette else {})
 
     def merge(self, summaries: list[dict[str, Any]]) -> dict[str, Any]:
         return summaries[0]
@@ -69,18 +70,30 @@ class Mask(Visual):
         return self.with_learned(self.learned | {"shape": [*size, *self.learned["shape"][2:]]})
 
     def load(self, item: np.ndarray | memoryview) -> Picture:
-        values, further = self._stored(item), tuple(self.learned["shape"][2:])
+        (values, palette), further = self._stored(item), tuple(self.learned["shape"][2:])
+        if palette and "palette" in self.learned:
+            used = 3 * (int(values.max()) + 1)
+            if palette[:used] != self.learned["palette"][:used]:
+                raise BadValue(
+                    0,
+                    "its palette differs from the first training mask's. List the classes' colours "
+                    "in `kd.Mask(values=)`, or their indices if those are what counts.",
+                )
         if {values.shape[2:], further} == {(), (1,)}:
             values = values.reshape(*values.shape[:2], *further)
         if values.shape[2:] != further:
             raise BadValue(0, f"the mask has shape {values.shape}, unlike those in training.")
-        return Picture(narrow(values, self.learned["dtype"], "Mask"), values.shape[:2])
+        try:
+            return Picture(narrow(values, self.learned["dtype"], "Mask"), values.shape[:2])
+        except BadValue as error:
+            raise BadValue(0, f"{error} For larger ids, use `dtype='int32'`.") from None
 
-    def _stored(self, item: Any) -> np.ndarray:
+    def _stored(self, item: Any) -> tuple[np.ndarray, list[int] | None]:
+        """The values or their ids, and the palette if only that says what they mean."""
         has_colours = np.ndim(self.values or 0) == 2
-        values: np.ndarray = item
+        values, palette, is_lossy = item, None, False
         if isinstance(item, memoryview):
-            values = codecs()[0].decode_values(item, has_colours)
+            values, palette, is_lossy = codecs()[0].decode_values(item, has_colours)
             if values.ndim == 3 and not has_colours:
                 if (values[..., :2] != values[..., 1:]).any():
                     raise BadValue(
@@ -89,7 +102,18 @@ class Mask(Visual):
                         "for a target that is a picture use `kd.Image`.",
                     )
                 values = np.ascontiguousarray(values[..., 0])
-        return values if self.values is None else self._ids(values, has_colours)
+        if is_lossy and (has_colours or not (self.values or self.dtype == "float32")):
+            raise BadValue(
+                0,
+                "JPEG blurs a mask. Save it as PNG, or if it is grey list its levels, as in "
+                "`kd.Mask(values=[0, 255])`. For a target that is a picture use `kd.Image`.",
+            )
+        if self.values is None:
+            return values, palette
+        if is_lossy:
+            nearest = np.abs(np.arange(256)[:, None] - self.values).argmin(axis=1)
+            return nearest.astype(np.uint8).take(values), None
+        return self._ids(values, has_colours), None
 
     def _ids(self, values: np.ndarray, has_colours: bool) -> np.ndarray:
         if has_colours and values.shape[2:] != (3,):

@@ -38,7 +38,9 @@ def open_data(config: ImageDatasetConfig) -> DataAdapter:
         size = size or shapes[0][0]
         channels = channels or described or max(shape[2] for shape in shapes)
     crop = None if not config.crop else "random" if config.is_training else "center"
-    image = Image(size, crop=crop, channels=channels, cache_mb=Image.cache_mb * config.cache)
+    image = Image(
+        size, crop=crop, channels=channels, cache_mb=Image.cache_mb if config.cache else 0
+    )
     return data.with_recipe(
         columns=(name,),
         fields={name: image, label: _label_field(data.recipe.hints.get(label), config)},
@@ -65,6 +67,10 @@ def _records(config: ImageDatasetConfig) -> DataAdapter:
 def _files_of_split(config: ImageDatasetConfig) -> list[Path]:
     if config.data_dir is None:
         raise ValueError("The builder 'records' needs `filenames` or a `data_dir`.")
+    if re.search(r"[\[+]", config.split):
+        raise ValueError(
+            f"The split {config.split!r} needs the builder 'tfds'. Records have names."
+        )
     folder, pattern = Path(config.data_dir).expanduser(), re.escape(config.split) + _AFTER_SPLIT
     paths = [own for own in folder.iterdir() if re.fullmatch(pattern, own.name) and own.is_file()]
     if not paths:

@@ -83,6 +83,8 @@ class ImageDatasetConfig:
             if getattr(self, name) is not None or name in ("batch_size", "num_devices"):
                 check_count(name, getattr(self, name))
         check_count("label_offset", self.label_offset, minimum=0)
+        for name in ("download", "use_per_replica_batch_size", "crop", "flip", "one_hot", "cache"):
+            check_choice(name, getattr(self, name), [True, False])
         check_choice("builder", self.builder, ["tfds", "records", "synthetic"])
         check_choice(
             "augmenter", self.augmenter, [None, "autoaugment", "randaugment", "trivialaugment"]

@@ -1,6 +1,7 @@
 """The image files below a folder, with the folder at the top as each one's class."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -85,7 +86,10 @@ def _check_layout(root: Path, found: list[Found]) -> None:
         )
     tops = sorted({folders[0] for _, folders in found})
     below = {folders[1] for _, folders in found if folders[1:]}
-    are_splits = len(tops) > 1 and {top.lower() for top in tops} <= _SPLITS
+    words = [set(re.findall("[a-z]+", top.lower())) for top in tops]
+    named = {frozenset(own & _SPLITS) for own in words} - {frozenset()}
+    # Without folders of their own, `bullet train` and `test tube` are classes.
+    are_splits = len(named) > 1 and bool(below or all(own & _SPLITS for own in words))
     if are_splits or (len(tops) == 1 and len(below) > 1):
         raise DataError(
             f"The classes of {root} would be {listed(tops)}. Name the folder that holds one "

@@ -102,7 +102,7 @@ class Declared(View):
         steps = {
             name: [Feature(dtype, (None,), default=())]
             for name, dtype in reading.get("lists", {}).items()
-            if name in schema and not arrays.is_list(schema[name])
+            if name in schema and schema[name] in _STORED
         }
         steps |= {
             name: [Feature(**step) for step in own]
