@@ -92,12 +92,14 @@ def random_crops(folder, rows, rng):
         )
         return images.cache().shuffle(rows).map(crop, **PARALLEL).batch(32).prefetch(AUTO)
 
-    return epochs(
-        lambda: kd.from_image_folder(folder, 224, crop="random"),
-        {"window": first},
-        {"cache": later},
-        32,
-    )
+    def ours(**options):
+        return kd.from_image_folder(
+            folder, fields={"image": kd.Image(224, crop="random", **options)}
+        )
+
+    found = epochs(ours, {"window": first}, {"cache": later}, 32)
+    unkept = (lambda: loop(ours(cache_mb=0).batches(32, True)), found["first, `batches`"][1])
+    return found | {"first, `batches`, nothing kept": unkept}
 
 
 def large_photographs(folder, rows, rng):

@@ -43,10 +43,9 @@ def element_type(kind: pa.DataType) -> pa.DataType:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Starts at a multiple of 64 bytes, so that TensorFlow and JAX take it without a copy."""
+    """From Arrow's pool, which reuses its pages and aligns as TensorFlow and JAX want it."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, pa.allocate_buffer(size))
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:

@@ -17,8 +17,6 @@ from keras_dataio.sources.base import Source, located
 Arrays = dict[str, np.ndarray]
 
 _BYTES_PER_KEPT_OBJECT = 400
-# NumPy asks for huge pages for large arrays, which are several times cheaper to touch first.
-_SLAB_BYTES = 1 << 26
 
 
 def image_of(name: str, fields: Mapping[str, Field]) -> str | None:
@@ -51,7 +49,7 @@ class Scene:
         self._finished: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # With which rows are done.
         self._loaded: dict[str, dict[int, Any]] = {name: {} for name in self._fields}
         self._met = {name: np.zeros(2) for name in self._fields}  # The rows and bytes loaded.
-        self._held, self._slab = 0, np.empty(0, np.uint8)
+        self._held = 0
         self._lock = threading.Lock()
 
     def encode(
@@ -132,25 +130,22 @@ class Scene:
         keeps = keeps and self._room > 0 and not isinstance(field, Boxes)
         for row, new in zip(rows.tolist(), is_new.tolist(), strict=True):
             loaded = field.load(next(items)) if new else kept[row]
-            if new and keeps and (room := self._room_for(name, loaded.pixels)) is not None:
-                room[...] = loaded.pixels
-                kept[row] = loaded._replace(pixels=room)
+            if (
+                new
+                and keeps
+                and self._has_room(name, loaded.pixels.nbytes + _BYTES_PER_KEPT_OBJECT)
+            ):
+                kept[row] = loaded
             yield loaded
 
-    def _room_for(self, name: str, pixels: np.ndarray) -> np.ndarray | None:
-        """An empty array like `pixels`, if by the rows so far all of them will fit."""
-        size = -(-pixels.nbytes // 8) * 8
-        cost = size + _BYTES_PER_KEPT_OBJECT
+    def _has_room(self, name: str, size: int) -> bool:
+        """Judges by the rows so far whether all will fit, and if so takes the room for one."""
         with self._lock:
-            self._met[name] += (1, cost)
+            self._met[name] += (1, size)
             whole = len(self._source) * sum(total / n for n, total in self._met.values() if n)
-            if max(whole, self._held + cost) > self._room:
-                return None
-            if len(self._slab) < size:
-                self._slab = np.empty(max(size, int(min(whole, _SLAB_BYTES))), np.uint8)
-            room, self._slab = self._slab[: pixels.nbytes], self._slab[size:]
-            self._held += cost
-        return room.view(pixels.dtype).reshape(pixels.shape)
+            fits = bool(max(whole, self._held + size) <= self._room)
+            self._held += size * fits
+            return fits
 
 
 def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
