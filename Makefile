@@ -51,4 +51,4 @@ clean:
 	touch $@
 
 .venv-all/keras-3.10: .venv-all/ready
-	$(<D)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $@ 'keras==3.10.*' keras-cv
+	$(<D)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $@ 'keras==3.10.*' keras-cv 'tokenizers<1'

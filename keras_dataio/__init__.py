@@ -7,12 +7,15 @@ from keras_dataio import layers
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
+from keras_dataio.buckets import Buckets
+from keras_dataio.constructors.combining import align
 from keras_dataio.constructors.generated import from_range, synthetic
 from keras_dataio.constructors.images import from_image_folder
 from keras_dataio.constructors.records import from_tf_dataset, from_tfrecords
 from keras_dataio.constructors.tables import from_csv, from_dict, from_parquet
 from keras_dataio.constructors.text import from_aligned_text
 from keras_dataio.constructors.tfds import from_tfds
+from keras_dataio.embedding import load_embedding
 from keras_dataio.errors import DataError
 from keras_dataio.fields import (
     Boxes,
@@ -25,16 +28,19 @@ from keras_dataio.fields import (
     Numeric,
     Sequence,
     Text,
+    Tokenizer,
     Vocabulary,
 )
 from keras_dataio.presets.config import ImageDatasetConfig
 from keras_dataio.presets.dataset import ImageDataset
 from keras_dataio.sources.records.feature import Feature
+from keras_dataio.vectors import read_vectors
 from keras_dataio.writing import write_tfrecords
 
 __all__ = [
     "AugmentedModel",
     "Boxes",
+    "Buckets",
     "Categorical",
     "Codebook",
     "DataAdapter",
@@ -49,7 +55,9 @@ __all__ = [
     "Numeric",
     "Sequence",
     "Text",
+    "Tokenizer",
     "Vocabulary",
+    "align",
     "from_aligned_text",
     "from_csv",
     "from_dict",
@@ -60,6 +68,8 @@ __all__ = [
     "from_tfds",
     "from_tfrecords",
     "layers",
+    "load_embedding",
+    "read_vectors",
     "synthetic",
     "write_tfrecords",
 ]

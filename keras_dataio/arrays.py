@@ -229,6 +229,16 @@ def list_lengths(column: pa.Array) -> np.ndarray:
     return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
 
 
+def sums(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The sum of each run of values, where the runs have these lengths."""
+    return np.diff(np.append(0, values.cumsum())[np.append(0, lengths.cumsum())])
+
+
+def places(lengths: np.ndarray) -> np.ndarray:
+    """For runs of these lengths, each item's place in its own."""
+    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Rows of different lengths, as windows onto one flat array. Indexing copies no values."""
@@ -241,15 +251,6 @@ class Ragged:
     def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
         return cls(values, np.cumsum(lengths) - lengths, lengths)
 
-    @classmethod
-    def concatenate(cls, parts: list["Ragged"]) -> "Ragged":
-        shifts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
-        return cls(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([p.starts + shift for p, shift in zip(parts, shifts, strict=True)]),
-            np.concatenate([part.lengths for part in parts]),
-        )
-
     def __getitem__(self, rows: np.ndarray | slice) -> "Ragged":
         return Ragged(self.values, self.starts[rows], self.lengths[rows])
 
@@ -257,17 +258,21 @@ class Ragged:
         """Drops `head` values from the start of each row and `tail` from its end."""
         return Ragged(self.values, self.starts + head, np.maximum(self.lengths - head - tail, 0))
 
+    def flat(self) -> np.ndarray:
+        """The rows' values end to end."""
+        return self.values[np.repeat(self.starts, self.lengths) + places(self.lengths)]
+
     def mask(self, width: int, dtype: Any) -> np.ndarray:
         """A matrix `width` wide, with ones where `pad` puts values."""
         step = np.repeat(np.array([1, 0], dtype), width)
         return _windows(step, width - self.lengths, width)
 
-    def pad(self, width: int) -> np.ndarray:
-        """A matrix `width` wide, filled with zeros on the right. Items keep their own axes."""
+    def pad(self, width: int, fill: int = 0) -> np.ndarray:
+        """A matrix `width` wide, filled up on the right. Items keep their own axes."""
         if item := self.values.shape[1:]:
             size = math.prod(item)
             flat = Ragged(self.values.ravel(), self.starts * size, self.lengths * size)
-            return flat.pad(width * size).reshape(-1, width, *item)
+            return flat.pad(width * size, fill).reshape(-1, width, *item)
         # Copying whole windows and blanking their ends is faster than picking single values.
         last = max(len(self.values) - width, 0)
         tail = np.concatenate([self.values[last:], np.zeros(width + 1, self.values.dtype)])
@@ -275,6 +280,8 @@ class Ragged:
         padded = _windows(head, np.minimum(self.starts, last), width)
         late = np.flatnonzero(self.starts > last)
         padded[late] = _windows(tail, self.starts[late] - last, width)
+        if fill:
+            return np.where(self.mask(width, bool), padded, padded.dtype.type(fill))
         padded *= self.mask(width, padded.dtype)
         return padded
 

@@ -8,7 +8,7 @@ import mmap
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -115,21 +115,30 @@ def scratch(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
             return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
 
 
-def spool(chunks: Iterable[bytes], budget: float) -> np.ndarray:
-    """The chunks end to end, read-only. Beyond `budget` bytes they are a map of a nameless file."""
-    chunks, held = iter(chunks), bytearray()
-    for chunk in chunks:
-        held += chunk
-        if len(held) > budget:
-            break
-    else:
-        return np.frombuffer(memoryview(held).toreadonly(), np.uint8)
-    with writing(None) as file, explained():
-        file.write(held)
-        held.clear()
-        file.writelines(chunks)
-        file.flush()
-        return mapped(Path(file.name))
+class Spool(contextlib.ExitStack):
+    """Bytes that are added piece by piece. Beyond `budget` they go to a nameless file."""
+
+    def __init__(self, budget: float) -> None:
+        super().__init__()
+        self._budget, self._held = budget, bytearray()
+        self._file: IO[bytes] | None = None
+
+    def add(self, piece: bytes | memoryview) -> None:
+        if self._file is None and len(self._held) + len(piece) <= self._budget:
+            self._held += piece
+            return
+        self._file = self._file or self.enter_context(writing(None))
+        with explained():
+            self._file.writelines([self._held, piece])
+        self._held.clear()
+
+    def finish(self) -> np.ndarray:
+        """All of them, read-only."""
+        if self._file is None:
+            return np.frombuffer(memoryview(self._held).toreadonly(), np.uint8)
+        with explained():
+            self._file.flush()
+        return mapped(Path(self._file.name))
 
 
 def mapped(path: Path) -> np.ndarray:

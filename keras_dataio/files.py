@@ -23,7 +23,9 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 GZIP_MAGIC = b"\x1f\x8b"
-_SCAN_BYTES = 1 << 20
+_PACKED_STEP, _UNPACKED_STEP = 1 << 18, 1 << 22
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_TRIAL_BYTES = 1 << 12
 _MAX_HELD_BYTES = 1 << 23
 _REMEDY = "Pass `encoding=`, such as 'cp1252' or 'utf-16'."
 _OTHER_FORMATS = {
@@ -69,11 +71,55 @@ def describe(paths: list[Path]) -> str:
 
 
 @contextlib.contextmanager
-def _unpacking(path: Path) -> Iterator[None]:
+def unpacking(path: Path) -> Iterator[None]:
     try:
         yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
+
+
+def has_compression_magic(start: bytes) -> bool:
+    """ZLIB's first two bytes name the method, 8, and are a multiple of 31."""
+    number = int.from_bytes(start[:2])
+    return start[:2] == GZIP_MAGIC or (number & 0x8F00 == 0x0800 and number % 31 == 0)
+
+
+def _is_packed(start: bytes) -> bool:
+    """Text can begin like ZLIB, as `x^2` does, so that must also unpack."""
+    if start.startswith(GZIP_MAGIC) or not has_compression_magic(start):
+        return start.startswith(GZIP_MAGIC)
+    stream = zlib.decompressobj()
+    try:
+        stream.decompress(start[:_TRIAL_BYTES])
+    except zlib.error:
+        return False
+    return stream.eof or len(start) >= _TRIAL_BYTES
+
+
+def inflate(file: IO[bytes]) -> Iterator[bytes]:
+    """GZIP or ZLIB streams end to end, in steps that are small however well they were packed."""
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    while rest := file.read(_PACKED_STEP):
+        while rest := rest.lstrip(b"\0") if stream.eof else rest:
+            stream = zlib.decompressobj(_GZIP_OR_ZLIB) if stream.eof else stream
+            yield stream.decompress(rest, _UNPACKED_STEP)
+            rest = stream.unused_data if stream.eof else stream.unconsumed_tail
+    yield stream.flush()
+    if not stream.eof:
+        raise EOFError("its compressed data ends too early")
+
+
+def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    """The unpacked bytes, `size` at a time."""
+    is_packed = _is_packed(stream.read(_TRIAL_BYTES))
+    stream.seek(0)
+    held = bytearray()
+    for piece in inflate(stream) if is_packed else ():
+        held += piece
+        while len(held) >= size:
+            yield bytes(memoryview(held)[:size])
+            del held[:size]
+    yield from filter(None, [bytes(held)]) if is_packed else iter(lambda: stream.read(size), b"")
 
 
 def identity(path: Path) -> list[str | int]:
@@ -83,7 +129,7 @@ def identity(path: Path) -> list[str | int]:
 
 
 class TextFile:
-    """A plain or gzipped file of text that can be read again, and is then the same.
+    """A plain, GZIP or ZLIB file of text that can be read again, and is then the same.
 
     Attributes:
         size: Its bytes as stored.
@@ -98,7 +144,7 @@ class TextFile:
         if self._data is not None and not path.is_file():
             self.identity.append(hashlib.sha256(self._data).hexdigest())
             self.size = len(self._data)
-        self.is_small = self._data is not None and not self._data.startswith(GZIP_MAGIC)
+        self.is_small = self._data is not None and not _is_packed(self._data)
 
     def chunks(self, encoding: str | None, size: int) -> Iterator[tuple[bytes, int]]:
         """The text as UTF-8, about `size` bytes at a time, each with the stored bytes it took."""
@@ -122,12 +168,12 @@ def _utf8_chunks(path: Path, stream: IO[bytes], encoding: str | None, size: int)
     stream.seek(0)
     if magic in _OTHER_FORMATS:
         raise DataError(f"{path} is {_OTHER_FORMATS[magic]}")
-    source = gzip.GzipFile(fileobj=stream) if magic.startswith(GZIP_MAGIC) else stream
+    pieces = _pieces(stream, size)
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     mark = codecs.BOM_UTF8
     while True:
-        with _unpacking(path):
-            stored = chunk = source.read(size)
+        with unpacking(path):
+            stored = chunk = next(pieces, b"")
         try:
             chunk = decoder.decode(stored, final=not stored).encode() if decoder else stored
         except UnicodeError as error:
@@ -163,23 +209,6 @@ def count_lines(data: bytes) -> int:
 
 def read_utf8(path: Path, encoding: str | None) -> bytes:
     """The text of a plain or gzipped file as UTF-8, without a byte-order mark."""
-    data = b"".join(_utf8_chunks(path, io.BytesIO(path.read_bytes()), encoding, -1))
+    data = b"".join(_utf8_chunks(path, io.BytesIO(path.read_bytes()), encoding, _UNPACKED_STEP))
     check_utf8(data, lambda at: f"{path}, line {count_lines(data[:at]) + 1}")
     return data
-
-
-def read_lines(path: Path, encoding: str | None) -> pa.Array:
-    """The lines of a file, each with its LF, as a view of the text.
-
-    They end at LF or CRLF only, and a blank one keeps its place.
-    """
-    data = read_utf8(path, encoding)
-    if b"\r" in data:
-        if b"\n" not in data and b"\r" in data[:-1]:
-            raise DataError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
-        data = data.replace(b"\r\n", b"\n")
-    text = np.frombuffer(data, np.uint8)
-    starts = range(0, len(text), _SCAN_BYTES)
-    ends = [np.flatnonzero(text[at : at + _SCAN_BYTES] == ord("\n")) + (at + 1) for at in starts]
-    last = [] if data[-1:] in (b"", b"\n") else [[len(data)]]
-    return as_strings(data, np.concatenate([[0], *ends, *last]), TEXT)

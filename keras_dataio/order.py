@@ -1,6 +1,6 @@
 """Which rows go into which batch: pure functions of seed, epoch, batch size and shard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,18 +10,28 @@ from keras_dataio.arrays import scramble
 from keras_dataio.errors import check_count
 
 # Independent random streams from one seed.
-_SHUFFLE, SPLIT, _DRAWS = range(3)
+SHUFFLE, SPLIT, _DRAWS, PACK = range(4)
 # More rows than this are shuffled by a function, as a list of them would fill the memory.
 _MAX_LISTED_ROWS = 1 << 22
 _ROUNDS = 3
 
 
+Widths = Mapping[str, tuple[int, ...]]
+
+
 class Span(NamedTuple):
-    """Consecutive batches of one pass. Batch `i` holds `rows[bounds[i] : bounds[i + 1]]`."""
+    """Consecutive batches of one pass. Batch `i` holds `rows[bounds[i] : bounds[i + 1]]`.
+
+    Attributes:
+        widths: What to pad each array to, if less than the longest of all rows will do.
+        packs: How many of `rows` are joined into each row of a batch. `bounds` then count those.
+    """
 
     epoch: int
     rows: np.ndarray
     bounds: np.ndarray
+    widths: Widths | None = None
+    packs: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -47,16 +57,20 @@ class Order:
         rank, count = self.shard
         if not 0 <= rank < count:
             raise ValueError(f"`shard` must be (rank, count), rank < count. Received: {self.shard}")
-        if self.training and self.batch_size % count:
-            raise ValueError(
-                f"{count} ranks cannot take equal shares of batch_size={self.batch_size}. "
-                f"Use a multiple of {count}."
-            )
+        for size in self._sizes() if self.training else ():
+            if size % count:
+                raise ValueError(
+                    f"{count} ranks cannot take equal shares of batch_size={size}. "
+                    f"Use a multiple of {count}."
+                )
         if self.num_rows and not self.rows_per_pass:
             raise ValueError(
                 f"{self.num_rows} rows do not fill one batch (batch_size={self.batch_size}, "
                 f"drop_remainder={self.drop_remainder}, {count} rank(s))."
             )
+
+    def _sizes(self) -> list[int]:
+        return [self.batch_size]
 
     @property
     def rows_per_pass(self) -> int:
@@ -72,12 +86,8 @@ class Order:
     def _rows(self, epoch: int) -> Callable[[int, int], np.ndarray]:
         """Gives the rows between two places in one pass, for all ranks together."""
         if self.shuffle:
-            rng = generator(self.seed, _SHUFFLE, epoch)
-            if self.num_rows > _MAX_LISTED_ROWS:
-                permute = _permutation(self.num_rows, rng)
-                return lambda start, stop: permute(np.arange(start, stop))
-            listed = rng.permutation(self.num_rows)
-            return lambda start, stop: listed[start:stop]
+            permute = shuffler(self.num_rows, generator(self.seed, SHUFFLE, epoch))
+            return lambda start, stop: permute(np.arange(start, stop))
         # The rows left out move on each epoch, so that none is left out for good.
         spare = self.num_rows - self.rows_per_pass
         gap = (self.rows_per_pass - epoch * spare) % self.num_rows
@@ -94,17 +104,19 @@ class Order:
         while steps > 0:
             epoch, first = divmod(start, self.batches_per_pass)
             last = min(first + steps, self.batches_per_pass)
-            rows = self._rows(epoch)
-            for batch in range(first, last, batches_per_span):
-                stop = min(
-                    min(batch + batches_per_span, last) * self.batch_size, self.rows_per_pass
-                )
-                yield self._share(epoch, rows(batch * self.batch_size, stop))
+            yield from self._spans(epoch, first, last, batches_per_span)
             start += last - first
             steps -= last - first
 
-    def _share(self, epoch: int, rows: np.ndarray) -> Span:
-        bounds = np.append(np.arange(0, len(rows), self.batch_size), len(rows))
+    def _spans(self, epoch: int, first: int, last: int, batches_per_span: int) -> Iterator[Span]:
+        """Batches `first` to `last` of one pass."""
+        rows, size = self._rows(epoch), self.batch_size
+        for batch in range(first, last, batches_per_span):
+            stop = min(min(batch + batches_per_span, last) * size, self.rows_per_pass)
+            yield self._share(epoch, rows(batch * size, stop), size)
+
+    def _share(self, epoch: int, rows: np.ndarray, batch_size: int) -> Span:
+        bounds = np.append(np.arange(0, len(rows), batch_size), len(rows))
         rank, count = self.shard
         if count == 1:
             return Span(epoch, rows, bounds)
@@ -114,6 +126,11 @@ class Order:
         own = np.append(0, np.cumsum(shares))
         picks = np.arange(own[-1]) + np.repeat(bounds[:-1] + skipped - own[:-1], shares)
         return Span(epoch, rows[picks], own)
+
+
+def shuffler(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives the numbers at some places of a random permutation."""
+    return _permutation(count, rng) if count > _MAX_LISTED_ROWS else rng.permutation(count).take
 
 
 def _permutation(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from pathlib import Path
 
 import keras
@@ -42,3 +43,12 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
     assert np.mean(names["classes"] == names["wine"].target) > 0.9
+
+
+def test_the_translator_learns_and_prints_translations(write, tmp_path, capsys):
+    for name, lines in (("en", "a dog runs\ntwo cats\n"), ("de", "ein hund rennt\nzwei katzen\n")):
+        write(lines * 640, f"train.{name}"), write(lines, f"val.{name}")
+    runpy.run_path(str(ROOT / "examples" / "translate.py"))["main"](tmp_path)
+    assert (
+        "a dog runs\n  -> ein hund rennt\ntwo cats\n  -> zwei katzen\n" in capsys.readouterr().out
+    )

@@ -120,3 +120,11 @@ def test_multi30k(shared):
     history = model.fit(train, validation_data=val, epochs=3, steps_per_epoch=25, verbose=0)
     first, second, third = history.history["val_loss"]
     assert np.log(train.num_classes) > first > second > third
+
+
+def test_automatic_buckets_pad_multi30k_little(shared):
+    folder = shared / "text" / "multi30k"
+    parts = {side: folder / f"train.{side}" for side in ("en", "de")}
+    batches = kd.from_aligned_text(parts, label="de", buckets=True).batches(64, shuffle=True)
+    ids = np.concatenate([own.ravel() for x, _, _ in batches for own in x.values()])
+    assert np.mean(ids == 0) < 0.15

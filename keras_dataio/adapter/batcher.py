@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_dataio.adapter.encoder import WEIGHT_KEY, Encoder
-from keras_dataio.arrays import Ragged
+from keras_dataio.adapter.padding import Padder, packed
+from keras_dataio.arrays import Ragged, Shape
+from keras_dataio.buckets import BucketedOrder
 from keras_dataio.errors import DataError
-from keras_dataio.fields import Spec, Text
+from keras_dataio.fields import Spec
 from keras_dataio.fields.base import Encoded
 from keras_dataio.fields.codebook import batch_key
 from keras_dataio.order import Order, Span
@@ -38,9 +40,10 @@ class Batcher:
         keys: The inputs to put in `x`. All of them by default.
         bare: Whether `x` is the only input itself, not a dict.
         with_targets: Whether to add `y`, and weights if there are any.
-        widths: The width to pad an input to. By default that of its longest row.
+        shapes: Those of the model's inputs. Where they leave a width open, it is the longest row's.
 
     Attributes:
+        padders: One for each column whose rows vary in length, by its slot.
         reweigh: Scales the rows' weights, if set.
         stacks_labels: Whether several labels of one number a row are the columns of one `y`.
         keeps_labels: Whether `y` holds the labels as their fields encode them.
@@ -56,7 +59,7 @@ class Batcher:
         with_targets: bool,
         keys: list[str] | None = None,
         bare: bool | None = None,
-        widths: Mapping[str, int] | None = None,
+        shapes: Mapping[str, Shape] | None = None,
     ) -> None:
         codebook = encoder.codebook
         self.encoder = encoder
@@ -66,44 +69,29 @@ class Batcher:
         self.reweigh: Reweigh | None = None
         self._is_repeated = with_targets  # Unlike `predict`.
         weight = [WEIGHT_KEY] if self.label_keys and WEIGHT_KEY in encoder.slots else []
-        self._needed = list(dict.fromkeys([*self.keys, *self.label_keys.values(), *weight]))
-        self._shifted = {
-            key
-            for label, key in encoder.label_keys.items()
-            if isinstance(codebook.fields[label], Text)
-        }
+        self._weighs = bool(weight)
+        slots = [*self.keys, *self.label_keys.values()]
+        # Each array that comes of padding, with the slot that is padded.
+        self._padded = {key: own for key in slots if (own := encoder.padded_key(key))}
+        self._needed = list(dict.fromkeys(self._padded.get(key, key) for key in (*slots, *weight)))
         if not len(encoder.source):
             raise DataError(f"{encoder.source.name} has no rows.")
         encoder.load(self._needed)
-        ragged = [key for key in self._needed if None in encoder.slots[key].spec.shape]
-        self._widths = {key: self._width(key, (widths or {}).get(key)) for key in ragged}
-        self.pads_target = any(key in ragged for key in self.label_keys.values())
+        self.padders = {
+            key: Padder(encoder, key, (shapes or {}).get(key, ()))
+            for key in dict.fromkeys(self._padded.values())
+        }
+        self.pads_target = any(key in self.padders for key in self.label_keys.values())
         if self.pads_target and len(self.label_keys) > 1:
             raise ValueError("A label of varying length must be the only label.")
 
-    def lengths(self, key: str) -> np.ndarray:
-        """How many values each row of a padded array has in a batch."""
-        return self.encoder.lengths(key) - (key in self._shifted)
-
-    def _width(self, key: str, fixed: int | None) -> int:
-        length, row = self.encoder.longest(key)
-        longest = max(length - (key in self._shifted), 1)
-        if fixed is not None and longest > fixed:
-            column = self.encoder.slots[key].columns[0]
-            raise DataError(
-                f"{self.encoder.source.locate(row, column)}, column {column!r}: "
-                f"the row needs {longest} positions, but the model's input has {fixed}. Give the "
-                "field a `max_length`, or the input the shape `(None,)`."
-            )
-        return fixed or longest
-
     def spec(self, key: str) -> Spec:
+        """With the widths that fit all rows."""
         spec = self.encoder.slots[key].spec
-        return (
-            spec._replace(shape=(self._widths[key], *spec.shape[1:]))
-            if key in self._widths
-            else spec
-        )
+        if key not in self._padded:
+            return spec
+        widths = iter(self.padders[self._padded[key]].widths)
+        return spec._replace(shape=tuple(size or next(widths) for size in spec.shape))
 
     @property
     def specs(self) -> list[Spec]:
@@ -111,9 +99,32 @@ class Batcher:
         specs = [self.spec(key) for key in (*self.keys, *self.label_keys.values())]
         if self.stacks_labels:
             specs[len(self.keys) :] = [Spec((len(self.label_keys),), "float32")]
-        if self.pads_target or self.reweigh or WEIGHT_KEY in self._needed:
+        if self.pads_target or self.reweigh or self._weighs:
             specs.append(Spec(specs[-1].shape[:1] if self.pads_target else (), "float32"))
         return specs
+
+    def specs_in(self, order: Order) -> list[Spec]:
+        """`specs` for the batches of `order`. A trial at two widths tells which axes vary."""
+        if type(order) is Order:
+            return self.specs
+        span = next(order.spans(0, 1, 1))
+        trials = [self.block(span, training=False).arrays] * 2
+        if span.widths:
+            wider = {
+                key: tuple(
+                    fixed or own + 1
+                    for fixed, own in zip(self.padders[key].fixed, widths, strict=True)
+                )
+                for key, widths in span.widths.items()
+            }
+            trials[1] = self.block(span._replace(widths=wider), training=False).arrays
+        return [
+            Spec(
+                tuple(n if n == m else None for n, m in zip(a.shape[1:], b.shape[1:], strict=True)),
+                a.dtype.name,
+            )
+            for a, b in zip(*trials, strict=True)
+        ]
 
     def structure(self, flat: list[Any]) -> Batch:
         """`x`, `(x, y)` or `(x, y, weights)`, from items in the order of `specs`."""
@@ -127,45 +138,61 @@ class Batcher:
         return (x, y, *rest[len(y) :])
 
     def block(self, span: Span, training: bool) -> Block:
-        taken = self.encoder.take(
+        taken: dict[str, Any] = self.encoder.take(
             span.rows, self._needed, span.epoch if training else None, training or self._is_repeated
         )
-        arrays = [self._dense(key, self._shift(key, taken[key], 0, 1)) for key in self.keys]
-        weights: Any = taken.get(WEIGHT_KEY)
+        widths = span.widths or {
+            key: own.widths if span.packs is None else (own.fixed[0] or own.room or 0,)
+            for key, own in self.padders.items()
+        }
+        found = dict(taken)
+        for key, padder in self.padders.items():
+            suffixes = [own[len(key) :] for own in self.keys if self._padded.get(own) == key]
+            made = padder.inputs(taken[key], suffixes, widths[key], span.packs)
+            found |= {key + suffix: made[suffix] for suffix in suffixes}
+        arrays, weights = [found[key] for key in self.keys], taken.get(WEIGHT_KEY)
         for key in self.label_keys.values():
-            target = self._shift(key, taken[key], 1, 0)
-            arrays.append(self._dense(key, target))
-            width = self._widths.get(key, 1)
-            if self.reweigh:
-                factors = self.reweigh(target, span.bounds, width).astype(np.float32)
-                weights = factors if weights is None else weights * factors
-            if isinstance(target, Ragged):
-                mask = target.mask(width, np.float32)
-                weights = mask if weights is None else mask * weights[:, None]
+            if key in self.padders:
+                y, weights = self._padded_target(key, taken[key], weights, widths[key][0], span)
+            else:
+                y = taken[key]
+                if self.reweigh:
+                    factors = self.reweigh(y, span.bounds, 1).astype(np.float32)
+                    weights = factors if weights is None else weights * factors
+            arrays.append(y)
         if self.stacks_labels:
             arrays[len(self.keys) :] = [
                 np.column_stack(arrays[len(self.keys) :]).astype(np.float32)
             ]
         return Block(arrays if weights is None else [*arrays, weights], span.bounds)
 
-    def _shift(self, key: str, rows: Encoded, head: int, tail: int) -> Encoded:
-        """Teacher forcing: the input lacks the last token and the target lacks the first."""
-        return rows.trim(head, tail) if key in self._shifted and isinstance(rows, Ragged) else rows
+    def _padded_target(
+        self, key: str, rows: Ragged, weights: Any, width: int, span: Span
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`y`, and a weight for each of its positions."""
+        rows = self.padders[key].target(rows)
+        target = packed(rows, span.packs)
+        if weights is None:
+            mask = target.mask(width, np.float32)
+        else:
+            mask = Ragged.from_lengths(weights.repeat(rows.lengths), target.lengths).pad(width)
+        if self.reweigh:
+            mask *= self.reweigh(target, span.bounds, width).astype(np.float32)[:, None]
+        return target.pad(width, self.padders[key].fill), mask
 
-    def _dense(self, key: str, rows: Encoded) -> np.ndarray:
-        return rows.pad(self._widths[key]) if isinstance(rows, Ragged) else rows
-
-    def batches_per_block(self, batch_size: int) -> int:
+    def batches_per_block(self, order: Order) -> int:
+        if isinstance(order, BucketedOrder):
+            return 1
         row_bytes = sum(spec.row_bytes for spec in self.specs)
         # Many small arrays cost a Python call each, so they get longer blocks.
         rows = _BLOCK_BYTES * max(len(self.specs) // 8, 1) // row_bytes
         if self.encoder.decodes_images(self.keys):
             rows = min(rows, _MAX_IMAGES_PER_BLOCK)
-        return max(rows // batch_size, 1)
+        return max(rows // order.batch_size, 1)
 
     def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:
         """Starts on batches `start` to `start + steps` of `order`. The caller closes it."""
-        spans = order.spans(start, steps, self.batches_per_block(order.batch_size))
+        spans = order.spans(start, steps, self.batches_per_block(order))
         return Prefetcher(lambda span: self.block(span, order.training), spans)
 
     def cut(self, block: Block) -> Iterator[Batch]:

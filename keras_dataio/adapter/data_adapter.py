@@ -19,6 +19,7 @@ from keras_dataio.adapter.batcher import Batch, Batcher, Block
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.learning import learn
 from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
+from keras_dataio.adapter.planning import make_order
 from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
 from keras_dataio.adapter.tf_dataset import to_tf_dataset
 from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
@@ -36,6 +37,7 @@ class DataAdapter(keras.utils.PyDataset):
     never changes: `split`, `select`, `filter` and `map` return new ones over the same source.
 
     Attributes:
+        source: The raw rows.
         recipe: The keywords that it was made with.
         like: The codebook given with `like=`, if any.
     """
@@ -48,7 +50,7 @@ class DataAdapter(keras.utils.PyDataset):
         teacher: "DataAdapter | None" = None,
     ) -> None:
         super().__init__()
-        self._source = source
+        self.source = source
         self.recipe = recipe
         self.like = like
         self._teacher = teacher  # The training part of the split that this is another part of.
@@ -56,31 +58,36 @@ class DataAdapter(keras.utils.PyDataset):
 
     @property
     def num_rows(self) -> int:
-        return len(self._source)
+        return len(self.source)
 
     @property
     def skipped_rows(self) -> int:
         """How many rows `skip_bad_rows=True` left out when the data was opened."""
-        return self._source.skipped
+        return self.source.skipped
+
+    @property
+    def discarded_rows(self) -> int:
+        """How many rows were too long for `kd.Text(overflow="discard")`. `index` has the rest."""
+        return self.source.discarded
 
     @property
     def columns(self) -> list[str]:
         """The names of the raw columns, in order, and then those of the groups."""
-        return list(self._source.schema)
+        return list(self.source.schema)
 
     @property
     def index(self) -> np.ndarray:
         """The index column, or a matrix of several; or else the rows' numbers before any split."""
-        names = list(self.recipe.index or self._source.index)
-        found = list(map(arrays.to_raw, self._source.read(slice(0, self.num_rows), names).values()))
+        names = list(self.recipe.index or self.source.index)
+        found = list(map(arrays.to_raw, self.source.read(slice(0, self.num_rows), names).values()))
         if len(found) > 1:
             return np.stack([column.astype(object) for column in found], 1)
-        return found[0] if found else self._source.row_numbers(slice(0, self.num_rows))
+        return found[0] if found else self.source.row_numbers(slice(0, self.num_rows))
 
     @property
     def reading(self) -> Reading:
         """What was inferred about the files, such as `"header"`, `"delimiter"` and `"decimal"`."""
-        return copy.deepcopy(self._source.reading)
+        return copy.deepcopy(self.source.reading)
 
     @property
     def batch_size(self) -> int:
@@ -114,7 +121,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def __repr__(self) -> str:
         label = f", label {listed(self.recipe.labels)}" if self.recipe.labels else ""
-        return f"<DataAdapter: {self.num_rows} rows of {self._source.name}{label}>"
+        return f"<DataAdapter: {self.num_rows} rows of {self.source.name}{label}>"
 
     def batches(
         self,
@@ -132,21 +139,23 @@ class DataAdapter(keras.utils.PyDataset):
                 shares are equal, which leaves out fewer than `count` rows.
         """
         check_count("epoch", epoch, minimum=0)
-        plan = self.make_order(
-            self._batcher, batch_size, shuffle=shuffle, training=shuffle, shard=shard
-        )
+        plan = make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle, shard=shard)
         return self._batcher.batches(plan, epoch * plan.batches_per_pass, plan.batches_per_pass)
+
+    def training_steps(self, batch_size: int | None = None) -> int:
+        """The batches in a training pass. With buckets or packing it is not `len(data)`."""
+        return make_order(self._batcher, batch_size, shuffle=True, training=True).batches_per_pass
 
     def to_tf_dataset(self, batch_size: int | None = None, shuffle: bool = False) -> Any:
         """The same batches as a `tf.data.Dataset`. Each iteration over it is the next epoch."""
-        plan = self.make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle)
+        plan = make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle)
         batcher, steps, epochs = self._batcher, plan.batches_per_pass, itertools.count()
 
         def blocks() -> Iterator[Block]:
             with closing(batcher.blocks(plan, next(epochs) * steps, steps)) as running:
                 yield from running
 
-        return to_tf_dataset(batcher, blocks, plan.batch_size, steps)
+        return to_tf_dataset(batcher, blocks, plan, steps)
 
     def to_arrow(self, indices: Any = None) -> pa.Table:
         """The raw rows at `indices`, or all: every column, typed, with missing cells null."""
@@ -172,13 +181,13 @@ class DataAdapter(keras.utils.PyDataset):
 
     def with_recipe(self, **changes: Any) -> "DataAdapter":
         """For presets: the same rows, as if they had been opened with other keywords."""
-        return DataAdapter(self._source, dataclasses.replace(self.recipe, **changes), self.like)
+        return DataAdapter(self.source, dataclasses.replace(self.recipe, **changes), self.like)
 
     def with_files(self) -> Source:
         """For writers: the raw rows, with the bytes of images in place of their paths."""
         known = self.known_codebook
         fields = self.recipe.hints | (known.fields if known else {}) | self.recipe.fields
-        return self.recipe.with_image_files(self._source, fields)
+        return self.recipe.with_image_files(self.source, fields)
 
     def split(
         self,
@@ -202,7 +211,7 @@ class DataAdapter(keras.utils.PyDataset):
             seed: By default the adapter's.
         """
         fractions = [*fraction, *more] if isinstance(fraction, Iterable) else [fraction, *more]
-        source, sizes = self._source, splits.sizes_of(self.num_rows, fractions)
+        source, sizes = self.source, splits.sizes_of(self.num_rows, fractions)
         seed = self.recipe.seed if seed is None else seed
         check_count("seed", seed, minimum=0)
         recipe = self.recipe
@@ -226,7 +235,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def select(self, indices: Any) -> "DataAdapter":
         """The rows at `indices`: integers, a slice, or one boolean for each row."""
-        rows = Selection(self._source, self._checked(indices))
+        rows = Selection(self.source, self._checked(indices))
         return DataAdapter(rows, self.recipe, self.like, self._teacher)
 
     def filter(self, keep: Callable[[pa.Table], Any]) -> "DataAdapter":
@@ -239,7 +248,7 @@ class DataAdapter(keras.utils.PyDataset):
                 raise ValueError("`filter` needs a function that returns one boolean a row.")
             return arrays.to_mask(mask)
 
-        kept = scan.keep_rows(self._source, columns, test)
+        kept = scan.keep_rows(self.source, columns, test)
         return DataAdapter(kept, self.recipe, self.like, self._teacher)
 
     def map(self, function: Callable[..., Any]) -> "DataAdapter":
@@ -250,7 +259,7 @@ class DataAdapter(keras.utils.PyDataset):
         The codebook is learned from the unmapped rows, and a model does not save the function.
         """
         recipe = dataclasses.replace(self.recipe, functions=(*self.recipe.functions, function))
-        return DataAdapter(self._source, recipe, self.like, self._teacher)
+        return DataAdapter(self.source, recipe, self.like, self._teacher)
 
     @functools.cached_property
     def codebook(self) -> Codebook:
@@ -259,8 +268,8 @@ class DataAdapter(keras.utils.PyDataset):
             return self.like
         if self._teacher is not None:
             return self._teacher.codebook
-        codebook, prepared = learn(self._source, self.recipe)
-        self._encoders[codebook] = Encoder(self._source, self.recipe, codebook, prepared)
+        codebook, prepared = learn(self.source, self.recipe)
+        self._encoders[codebook] = Encoder(self.source, self.recipe, codebook, prepared)
         return codebook
 
     @property
@@ -273,7 +282,7 @@ class DataAdapter(keras.utils.PyDataset):
     def inputs(self) -> Any:
         """A model's inputs, in the structure of `x`. They carry the codebook into the model."""
         if not self.recipe.functions:
-            return make_inputs(self.codebook, {k: s.spec for k, s in self.codebook.inputs.items()})
+            return make_inputs(self.codebook, self.codebook.input_specs)
         return make_inputs(self.codebook, self._mapped().inputs)
 
     def preprocessor(self) -> Preprocessor:
@@ -318,33 +327,12 @@ class DataAdapter(keras.utils.PyDataset):
         field = known[name]
         return field.tokens if isinstance(field, Text) else field.names or []
 
-    def make_order(
-        self,
-        batcher: Batcher,
-        batch_size: int | None,
-        *,
-        shuffle: bool,
-        training: bool,
-        shard: tuple[int, int] | None = None,
-    ) -> order.Order:
-        """For the bridge: which rows each batch of each pass holds."""
-        # Not `num_rows`: read with a model's codebook, a file may have other rows.
-        return order.Order(
-            len(batcher.encoder.source),
-            self.batch_size if batch_size is None else batch_size,
-            seed=self.recipe.seed,
-            shuffle=shuffle,
-            training=training,
-            drop_remainder=self.recipe.drop_remainder,
-            shard=shard or (0, 1),
-        )
-
     def encoder(self, codebook: Codebook) -> Encoder:
         """For the bridge: these rows seen through `codebook`, which may be a model's."""
         if codebook not in self._encoders:
             own = self.known_codebook
             self._encoders = {c: e for c, e in self._encoders.items() if c == own}
-            self._encoders[codebook] = Encoder(self._source, self.recipe, codebook)
+            self._encoders[codebook] = Encoder(self.source, self.recipe, codebook)
         return self._encoders[codebook]
 
     @functools.cached_property
@@ -354,7 +342,7 @@ class DataAdapter(keras.utils.PyDataset):
         return make_batcher(encoder, with_targets=encoder.has_labels or not encoder.label_keys)
 
     def _table(self, rows: Rows, columns: list[str]) -> pa.Table:
-        found = self._source.read(rows, columns)
+        found = self.source.read(rows, columns)
         return pa.table({name: arrays.without_nan(column) for name, column in found.items()})
 
     def _readable(self) -> list[str]:
@@ -364,7 +352,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def _can_read(self, name: str) -> bool:
         try:
-            self._source.column(name, slice(0, 0))
+            self.source.column(name, slice(0, 0))
         except DataError:
             return False
         return True
@@ -379,10 +367,8 @@ class DataAdapter(keras.utils.PyDataset):
         if len(found) > 1 and keyword != "group":
             raise ValueError(f"`{keyword}` names one column. Received: {keyword}={names!r}")
         for name in found or [""]:
-            if name not in self._source.schema:
-                raise no_such_column(
-                    name, self.columns, self._source.name, f"named in `{keyword}=`"
-                )
+            if name not in self.source.schema:
+                raise no_such_column(name, self.columns, self.source.name, f"named in `{keyword}=`")
         return found
 
     def _checked(self, indices: Any) -> np.ndarray:

@@ -1,24 +1,24 @@
 """A source seen through a codebook: any rows, as numbers."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_dataio import cache
+from keras_dataio import cache, splits
 from keras_dataio.adapter import scan
 from keras_dataio.adapter.learning import Chunk
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.adapter.scenes import Scene, image_of
 from keras_dataio.arrays import Ragged
 from keras_dataio.errors import DataError, listed, no_such_column, warn
-from keras_dataio.fields import Codebook, Date, Field, Image, Label, Mask, Text
+from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
 from keras_dataio.sources.base import Rows, Source, located, row_list
 from keras_dataio.sources.derived import Grouped
-from keras_dataio.threads import parallel_map
 
 Result = TypeVar("Result")
 
@@ -54,8 +54,7 @@ class Encoder:
         self.source = recipe.with_image_files(source, codebook.fields)
         self.codebook, self.recipe = codebook, recipe
         self._fields: dict[str, Field] = {
-            name: field.respelled(recipe.fields.get(name)) if isinstance(field, Date) else field
-            for name, field in codebook.fields.items()
+            name: field.adopt(recipe.fields.get(name)) for name, field in codebook.fields.items()
         }
         self.slots = dict(codebook.inputs)
         self.label_keys = {}
@@ -136,10 +135,10 @@ class Encoder:
                 taken[key] = np.ascontiguousarray(part) if self.slots[key].packed else part
         return taken
 
-    def survey(self, key: str, measure: Callable[[Encoded, slice], Result]) -> list[Result]:
+    def survey(self, key: str, measure: Callable[[Any, slice], Result]) -> list[Result]:
         """Applies `measure` to one slot over all rows, a chunk at a time."""
         if isinstance(kept := self._kept.get(key), Ragged):
-            return [measure(kept, slice(0, len(self.source)))]
+            return [measure(kept[rows], rows) for rows in splits.stretches(len(self.source))]
         parts = scan.chunks(self.source, self.slots[key].columns)
         return list(
             scan.each(lambda rows: measure(self.take(rows, [key])[key], rows), parts, "Checking")
@@ -160,29 +159,26 @@ class Encoder:
 
         if key not in self._extremes:
             parts = scan.each(extremes, scan.chunks(self.source, [name]), "Checking")
-            self._extremes[key] = Ragged.concatenate(list(parts))
+            values, lengths = zip(*((own.values, own.lengths) for own in parts), strict=True)
+            self._extremes[key] = Ragged.from_lengths(
+                np.concatenate(values), np.concatenate(lengths)
+            )
         measure(self._extremes[key], slice(0, len(self.source)))
 
-    def lengths(self, key: str) -> np.ndarray:
-        """The length of every row of a slot whose rows vary in length."""
-        parts = self.survey(key, lambda rows, _: rows.lengths if isinstance(rows, Ragged) else ())
-        return np.concatenate(parts)
-
-    def longest(self, key: str) -> tuple[int, int]:
-        """The greatest of those lengths, and a row that has it."""
-
-        def measure(found: Any, rows: slice) -> tuple[int, int]:
-            return int(found.lengths.max()), rows.start + int(found.lengths.argmax())
-
-        return max(self.survey(key, measure))
+    def padded_key(self, key: str) -> str | None:
+        """The slot whose padding gives this one, which may be itself."""
+        column, suffix = self.slots[key].parts[0]
+        if not isinstance(self._fields[column], Text | Sequence):
+            return None
+        return key.removesuffix(suffix)
 
     def decodes_images(self, keys: Collection[str]) -> bool:
         return any(name in self._images for name in self._fields_of(keys))
 
     def _worth_keeping(self, fields: dict[str, Field]) -> list[str]:
-        """Rows of one length can be kept in the cache folder, but others only in memory."""
+        """Beyond the memory, lists of numbers are read from their source, not from a copy."""
         small = scan.worth_keeping(self.source, fields)
-        ragged = [n for n in small if any(None in s.shape for s in fields[n].specs.values())]
+        ragged = [name for name in small if isinstance(fields[name], Sequence)]
         if scan.fits_memory(self.source, scan.row_bytes(self.source, ragged) * len(self.source)):
             return small
         return [name for name in small if name not in ragged]
@@ -211,27 +207,39 @@ class Encoder:
     def _keep(self, columns: Collection[str], chunks: list[Chunk]) -> None:
         columns = set(columns)
         keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
-        specs: dict[str, Any] = {key: self.slots[key].spec for key in keys}
-        specs = {key: spec for key, spec in specs.items() if None not in spec.shape}
-        size = len(self.source) * sum(spec.row_bytes for spec in specs.values())
-        on_disk = not scan.fits_memory(self.source, size)
-        dense: dict[str, Any] = {
-            key: cache.scratch((len(self.source), *shape), dtype, on_disk)
-            for key, (shape, dtype) in specs.items()
-        }
+        keys = [key for key in keys if self.padded_key(key) in (None, key)]
+        count, specs = len(self.source), {key: self.slots[key].spec for key in keys}
+        fixed: dict[str, Any] = {key: spec for key, spec in specs.items() if None not in spec.shape}
+        on_disk = not scan.fits_memory(
+            self.source, count * sum(s.row_bytes for s in fixed.values())
+        )
+        dense = {k: cache.scratch((count, *s.shape), s.dtype, on_disk) for k, s in fixed.items()}
+        lengths = {key: cache.per_row(count, np.int32) for key in keys if key not in dense}
         prepared = {rows.start: columns for rows, columns in chunks}
 
         def fill(rows: slice) -> dict[str, Any]:
             encoded = self._encode(rows, keys, prepared[rows.start])
             for key, array in dense.items():
                 array[rows] = encoded.pop(key)
+            for key, own in encoded.items():
+                lengths[key][rows] = own.lengths
             return encoded
 
-        parts = list(scan.each(fill, [rows for rows, _ in chunks], "Encoding"))
+        with contextlib.ExitStack() as stack:
+            budget = scan.memory_for(self.source) / max(2 * len(lengths), 1)
+            spools = {key: stack.enter_context(cache.Spool(budget)) for key in lengths}
+            items = {}
+            for part in scan.each(fill, [rows for rows, _ in chunks], "Encoding"):
+                for key, own in part.items():
+                    spools[key].add(np.ascontiguousarray(own.values).ravel().view(np.uint8).data)
+                    items[key] = own.values.shape[1:]
+            for key, spool in spools.items():
+                values = spool.finish().view(specs[key].dtype).reshape(-1, *items[key])
+                starts = cache.per_row(count, np.int64)
+                starts[0], starts[1:] = 0, lengths[key][:-1]
+                self._kept[key] = Ragged(values, starts.cumsum(out=starts), lengths[key])
         scan.release_memory(self.source)
-        ragged = list(parts[0])
-        joined = parallel_map(lambda key: Ragged.concatenate([p[key] for p in parts]), ragged)
-        self._kept |= dense | dict(zip(ragged, joined, strict=True))
+        self._kept |= dense
 
     def _encode(
         self, rows: Rows, keys: Collection[str], prepared: dict[str, Any]

@@ -23,7 +23,7 @@ from keras_dataio.fields import (
     Text,
 )
 from keras_dataio.fields.image import CHANNELS
-from keras_dataio.fields.text import as_text
+from keras_dataio.fields.lookup import as_text
 from keras_dataio.fields.visual import Visual
 from keras_dataio.files import is_encoded_image
 from keras_dataio.sources.base import Source, located
@@ -47,16 +47,17 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
     """An unlearned field for each input and label. Warns once about the columns left out."""
     candidates = recipe.candidates(source.schema)
     crossed = {name for cross in recipe.crosses for name in cross}
-    choosy = recipe.columns is None and recipe.origin not in ("arrays", "lines")
     chosen: dict[str, Field] = {}
     left_out: dict[str, str] = {}
     for name in (*candidates, *recipe.labels):
         column, hint = _Column(source, name), recipe.hints.get(name)
+        origin = recipe.origin_of(name)
+        choosy = recipe.columns is None and origin not in ("arrays", "lines")
         if name in recipe.fields:
             field = _completed(recipe.fields[name], recipe.hints.get(name))
             chosen[name] = column.settled(field.with_learned({}))
         elif name in recipe.labels:
-            chosen[name] = hint or column.label_field(recipe)
+            chosen[name] = hint or column.label_field(origin)
         elif recipe.columns is None and name in recipe.aside and name not in crossed:
             continue
         elif isinstance(hint, Visual | Categorical):
@@ -68,7 +69,7 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
         elif choosy and (name in source.index or _UNNAMED.match(name)):
             left_out[name] = "the index"
         else:
-            chosen[name], reason = column.input_field(recipe)
+            chosen[name], reason = column.input_field(origin)
             if name in crossed and isinstance(chosen[name], Numeric):
                 chosen[name] = Numeric(bins=_BINS_IN_A_CROSS)
             elif reason and choosy and name not in crossed:
@@ -148,9 +149,9 @@ class _Column:
         verdict = text_types.verdict_on(self._source, self._name) if _is_text(self._type) else None
         return text_types.with_order(field, self._source, self._name, verdict)
 
-    def label_field(self, recipe: Recipe) -> Field:
+    def label_field(self, origin: Origin) -> Field:
         if self._shape and _is_text(self._element):
-            is_sentence = recipe.origin in ("records", "tfds") and self._repeats_in_a_row()
+            is_sentence = origin in ("records", "tfds") and self._repeats_in_a_row()
             return Text() if is_sentence else Label(multi=True)
         if None in self._shape:
             return Sequence()
@@ -158,18 +159,13 @@ class _Column:
             return Label()
         if holds_images(self._source, self._name) or holds_image_paths(self._source, self._name):
             return Mask()
-        if recipe.origin == "lines":
+        if origin == "lines":
             text = self._text()
             if _words(text) > 1 or self._mostly_distinct(text, 0):
                 return Text()
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Label()")
-        if (
-            verdict
-            and verdict.is_measure
-            and verdict.type == pa.float64()
-            and recipe.origin != "lines"
-        ):
+        if verdict and verdict.is_measure and verdict.type == pa.float64() and origin != "lines":
             raise DataError(
                 f"{self._source.name}, column {self._name!r}: the label holds strings that spell "
                 "numbers. Give it `kd.Label(dtype='float32')` in `fields=` for a regression, or "
@@ -177,7 +173,7 @@ class _Column:
             )
         return Label()
 
-    def input_field(self, recipe: Recipe) -> tuple[Field, str | None]:
+    def input_field(self, origin: Origin) -> tuple[Field, str | None]:
         """The field, and the reason not to use the column unasked, if there is one."""
         if self._type == pa.null():
             return Numeric(), "empty"
@@ -186,7 +182,7 @@ class _Column:
         if self._type == arrays.TEXT and self._name in self._source.reading.get("answers", ()):
             return Numeric(), self._why_not_values()
         if _is_text(self._type):
-            return (Text(), None) if recipe.origin == "lines" else self._text_field(recipe.origin)
+            return (Text(), None) if origin == "lines" else self._text_field(origin)
         if _is_text(self._element):
             return Text(), None
         if arrays.is_date(self._type):

@@ -40,6 +40,11 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
 
     def finish(name: str) -> Field:
         with located(source, name, None):
+            if sharers := _sharers(name, fields):
+                own, marks = sharers[name], [m for f in sharers.values() for m in (f.bos, f.eos)]
+                return own.with_learned(
+                    own.merge([s for n in sharers for s in summaries[n]], marks)
+                )
             field = fields[name].with_learned(fields[name].merge(summaries[name]))
             if isinstance(field, Numeric):
                 return field.settle(packed and packed_key(field) is not None)
@@ -59,6 +64,21 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     )
     _warn_of_lookalikes(source, codebook)
     return codebook, chunks
+
+
+def _sharers(name: str, fields: dict[str, Field]) -> dict[str, Text]:
+    """The fields that were given the same empty `Vocabulary` as this one, itself included."""
+    shared = getattr(fields[name], "vocabulary", None)
+    if shared is None or not shared.is_open:
+        return {}
+    found = {
+        n: own for n, own in fields.items() if isinstance(own, Text) and own.vocabulary is shared
+    }
+    if len({(own.max_words, own.min_count) for own in found.values()}) > 1:
+        raise ValueError(
+            f"{listed(found)} share a vocabulary, so `max_words` and `min_count` must agree."
+        )
+    return found
 
 
 def _warn_of_lookalikes(source: Source, codebook: Codebook) -> None:

@@ -60,7 +60,7 @@ class MappedBatcher(Batcher):
     def _input_spec(self, key: str, values: np.ndarray) -> Spec:
         """An input that comes back as it went in may vary in length as before."""
         if key in self.keys and _spec(values) == self.spec(key):
-            return self.encoder.slots[key].spec
+            return self.encoder.codebook.input_specs[key]
         return _spec(values)
 
     def _apply(self, batch: Batch, rows: int) -> tuple[Any, Any]:
@@ -85,7 +85,7 @@ class MappedBatcher(Batcher):
         """Zeros for `y` where no labels are read, so that one function also serves `predict`."""
         labels = {}
         for label, key in self.encoder.label_keys.items():
-            spec = self.spec(key)
+            spec = self.spec(key) if key in self.keys else self.encoder.slots[key].spec
             labels[batch_key(label)] = np.zeros((rows, *(n or 1 for n in spec.shape)), spec.dtype)
         return [labels] if len(labels) > 1 else list(labels.values())
 
@@ -109,7 +109,8 @@ class MappedBatcher(Batcher):
             x, y = self._apply(super().structure([a[start:stop] for a in plain]), stop - start)
             flat = [self._by_key(x)[key] for key in self._chosen]
             flat += [] if self._y is None else keras.tree.flatten(y)
-            if list(map(_spec, flat)) != expected:
+            is_plain = span.widths is None and span.packs is None
+            if is_plain and list(map(_spec, flat)) != expected:
                 raise ValueError(
                     "The function given to `map` must return the same types and row shapes for "
                     f"every batch. It gave {expected}, and then {list(map(_spec, flat))}."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from keras_dataio.arrays import TEXT
+from keras_dataio.buckets import Buckets
 from keras_dataio.errors import check_count, listed, no_such_column
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
 from keras_dataio.fields.visual import Visual
@@ -48,6 +49,7 @@ class Recipe:
     """The keywords that all constructors share, and the kind of data that they were given.
 
     Attributes:
+        origins: For aligned parts, the origin of each column.
         hints: The fields that the data's own description suggests, in place of inferred ones.
         aside: The columns that it does not count as inputs. They are none unless they are named.
         withholds_labels: Whether the label's column holds only a placeholder.
@@ -69,6 +71,9 @@ class Recipe:
     batch_size: int = 32
     seed: int = 0
     drop_remainder: bool = False
+    buckets: Buckets | None = None
+    max_rows: int | None = None
+    origins: dict[str, Origin] = field(default_factory=dict)
     hints: dict[str, Field] = field(default_factory=dict)
     aside: tuple[str, ...] = ()
     withholds_labels: bool = False
@@ -78,6 +83,8 @@ class Recipe:
     def __post_init__(self) -> None:
         check_count("batch_size", self.batch_size)
         check_count("seed", self.seed, minimum=0)
+        if self.max_rows is not None:
+            check_count("max_rows", self.max_rows)
         if any(len(cross) < 2 for cross in self.crosses):
             raise ValueError("`crosses` lists tuples of columns, as in `[('sex', 'age')]`.")
         self._check_fields()
@@ -95,8 +102,10 @@ class Recipe:
                     f"The label {name!r} needs `kd.Label`, `kd.Text`, `kd.Sequence`, `kd.Mask`, "
                     f"`kd.Boxes` or `kd.Image`. Received: {declared!r}"
                 )
-            if name in self.labels and getattr(declared, "lengths", False):
+            if name in self.labels and isinstance(declared, Sequence) and declared.lengths:
                 raise ValueError(f"The weights give the lengths of the label {name!r}.")
+            if name in self.labels and isinstance(declared, Text) and declared.utterances:
+                raise ValueError(f"The label {name!r} must be one sentence, not `utterances`.")
             if self.labels and name not in self.labels and isinstance(declared, Label):
                 raise ValueError(f"{name!r} has a `kd.Label` field, but is not named in `label=`.")
 
@@ -111,6 +120,9 @@ class Recipe:
                 raise ValueError(
                     f"The input group {group!r} holds the label {listed(sorted(leaked))}."
                 )
+
+    def origin_of(self, column: str) -> Origin:
+        return self.origins.get(column, self.origin)
 
     def mentions(self) -> Iterator[tuple[str, str]]:
         """Each column named, with the keyword that names it."""

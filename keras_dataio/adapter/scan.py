@@ -84,17 +84,25 @@ def release_memory(source: Source) -> None:
         pa.default_memory_pool().release_unused()
 
 
-def keep_rows(source: Source, columns: Sequence[str], test: Callable[[slice], Any]) -> Selection:
-    """The rows for which `test`, given each chunk of them in turn, returns true."""
+def keep_rows(
+    source: Source, columns: Sequence[str], test: Callable[[slice], Any], in_parallel: bool = False
+) -> Selection:
+    """The rows for which `test`, given each chunk of them, returns true."""
     mask = cache.per_row(len(source), bool)
-    for rows in chunks(source, columns):
-        mask[rows] = test(rows)
+    parts = chunks(source, columns)
+    results = each(test, parts, "Checking") if in_parallel else map(test, parts)
+    for rows, found in zip(parts, results, strict=True):
+        mask[rows] = found
     return Selection(source, splits.rows_of(mask, True))
 
 
+def memory_for(source: Source) -> int:
+    """The bytes that are made of the source and may stay in memory."""
+    return cache.memory_budget() if source.on_disk else _MEMORY_BYTES
+
+
 def fits_memory(source: Source, size: float) -> bool:
-    """Whether `size` bytes that are made of the source may stay in memory."""
-    return size <= (cache.memory_budget() if source.on_disk else _MEMORY_BYTES)
+    return size <= memory_for(source)
 
 
 def worth_keeping(source: Source, fields: Mapping[str, Field]) -> list[str]:

@@ -1,7 +1,5 @@
 """Leaves out the rows that the user asked to lose, and says how many they are."""
 
-import functools
-
 import numpy as np
 
 from keras_dataio import arrays
@@ -22,26 +20,30 @@ def screened(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
     if source.skipped:
         total = len(source) + source.skipped
         warn(f"{source.name}: skipped {source.skipped} bad rows of {total}.")
+    source = _without_long_rows(source, recipe)
+    is_capped = recipe.max_rows is not None and recipe.max_rows < len(source)
+    return Selection(source, np.arange(recipe.max_rows or 0)) if is_capped else source
+
+
+def _without_long_rows(source: Source, recipe: Recipe) -> Source:
     limited = {
         name: field
         for name, field in recipe.fields.items()
         if isinstance(field, Text) and field.overflow == "discard"
     }
-    if not limited:
-        return source
-    kept = scan.keep_rows(source, list(limited), functools.partial(_fit, source, limited))
+
+    def fit(rows: slice) -> np.ndarray:
+        fits = []
+        for name, field in limited.items():
+            with located(source, name, rows):
+                fits.append(field.fits(source.column(name, rows)))
+        return np.all(fits, 0)
+
+    kept = scan.keep_rows(source, list(limited), fit, in_parallel=True) if limited else source
     if lost := len(source) - len(kept):
+        kept.discarded = lost
         warn(f"{source.name}: discarded {lost} of {len(source)} rows longer than `max_length`.")
     return kept if lost else source
-
-
-def _fit(source: Source, fields: dict[str, Text], rows: slice) -> np.ndarray:
-    fits = []
-    for name, field in fields.items():
-        with located(source, name, rows):
-            tokens = field.split(source.column(name, rows))
-        fits.append(arrays.list_lengths(tokens) <= (field.max_length or 0))
-    return np.all(fits, 0)
 
 
 def _without_missing_targets(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
@@ -90,8 +92,8 @@ def _without_broken_images(source: Source, recipe: Recipe, like: Codebook | None
 
     if not (fields and len(source)):
         return source
-    whole = np.concatenate(list(scan.each(are_whole, scan.chunks(files, list(fields)), "Checking")))
-    return _counted(source, Selection(source, np.flatnonzero(whole)))
+    whole = scan.keep_rows(files, list(fields), are_whole, in_parallel=True)
+    return _counted(source, Selection(source, whole.rows))
 
 
 def _counted(source: Source, kept: Source) -> Source:

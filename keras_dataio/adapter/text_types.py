@@ -7,7 +7,7 @@ from keras_dataio.adapter import scan
 from keras_dataio.arrays import first_row
 from keras_dataio.errors import BadValue, shown
 from keras_dataio.fields import Date
-from keras_dataio.fields.text import as_text
+from keras_dataio.fields.lookup import as_text
 from keras_dataio.sources import cells
 from keras_dataio.sources.base import Rows, Source, located
 from keras_dataio.sources.verdicts import Judge, Verdict

@@ -8,6 +8,7 @@ import keras
 from keras_dataio.augmented.heads import Head
 from keras_dataio.box_formats import BOX_KEYS, CLASS_KEYS
 from keras_dataio.fields import Boxes, Codebook, Text
+from keras_dataio.fields.base import MAIN
 from keras_dataio.fields.codebook import batch_key
 from keras_dataio.layers.base import ImageLayer
 from keras_dataio.layers.functional.tensors import Tensor, could_equal, dtype_of, is_float
@@ -34,7 +35,9 @@ def text_inputs(inputs: Named, codebook: Codebook | None) -> list[str]:
         return [
             name
             for name in inputs
-            if name in slots and isinstance(codebook.fields[slots[name].columns[0]], Text)
+            if name in slots
+            and isinstance(codebook.fields[slots[name].columns[0]], Text)
+            and slots[name].parts[0][1] == MAIN
         ]
     return [
         name

@@ -7,6 +7,7 @@ import keras
 
 from keras_dataio import losses
 from keras_dataio.adapter import DataAdapter
+from keras_dataio.adapter.planning import make_order
 from keras_dataio.bridge import binding, checks, weights
 from keras_dataio.bridge.feed import Feed
 from keras_dataio.bridge.matching import match_inputs
@@ -38,10 +39,10 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
             with_targets = _wants_targets(model, train, codebook)
             batcher = match_inputs(model, train.encoder(codebook), with_targets=with_targets)
         shuffle = bool(arguments["shuffle"])
-        order = train.make_order(batcher, batch_size, shuffle=shuffle, training=True)
+        order = make_order(batcher, batch_size, shuffle=shuffle, training=True)
         checks.match_labels(model, batcher)
         checks.check_pixels(model, batcher, order)
-        batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order.num_rows)
+        batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order)
         steps = arguments["steps_per_epoch"]
         if steps is not None:
             check_count("steps_per_epoch", steps)
@@ -105,7 +106,7 @@ def _ordered_feed(
     batcher = match_inputs(model, data.encoder(codebook), with_targets=with_targets)
     if agreed is None:
         binding.refuse_if_learned(data, batcher)
-    order = data.make_order(batcher, batch_size, shuffle=False, training=False)
+    order = make_order(batcher, batch_size, shuffle=False, training=False)
     if steps is not None:
         check_count("steps", steps)
         if steps > order.batches_per_pass:
@@ -115,8 +116,7 @@ def _ordered_feed(
             )
             steps = None
     checks.match_labels(model, batcher)
-    rows = order.num_rows if steps is None else steps * order.batch_size
-    batcher.reweigh = weights.reweigh(model, batcher, None, rows)
+    batcher.reweigh = weights.reweigh(model, batcher, None, order, steps)
     return Feed(batcher, order, steps)
 
 

@@ -12,7 +12,7 @@ from keras_dataio.augmented import AugmentedModel
 from keras_dataio.augmented.heads import Head
 from keras_dataio.bridge.tracing import symbolic_outputs
 from keras_dataio.errors import BadValue, DataError, listed
-from keras_dataio.fields import Mask
+from keras_dataio.fields import Mask, Text
 from keras_dataio.fields.base import Encoded
 from keras_dataio.fields.boxes import BoxClasses
 from keras_dataio.fields.codebook import batch_key
@@ -109,7 +109,13 @@ def _check_range(batcher: Batcher, label: str, top: int, loss: Any) -> None:
     field = encoder.codebook.fields[label]
     classes = field.learned.get("classes")
 
+    if isinstance(field, Text) and len(field.tokens) <= top + 1:
+        return
+
     def check(encoded: Encoded, rows: slice) -> None:
+        if isinstance(encoded, Ragged):  # Its rows lie end to end, but there may be others.
+            first, last = encoded.starts[0], encoded.starts[-1] + encoded.lengths[-1]
+            encoded = Ragged(encoded.values[first:last], encoded.starts - first, encoded.lengths)
         values = encoded.values if isinstance(encoded, Ragged) else encoded
         bad = (values < 0) | (values > top)
         if whole and values.dtype.kind == "f":

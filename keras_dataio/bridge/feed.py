@@ -99,4 +99,4 @@ class Feed(data_adapter.DataAdapter):
             yield keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
 
     def get_tf_dataset(self) -> Any:
-        return to_tf_dataset(self.batcher, self._blocks, self.batch_size, self._steps)
+        return to_tf_dataset(self.batcher, self._blocks, self.order, self._steps)

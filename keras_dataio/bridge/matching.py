@@ -22,7 +22,7 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
     mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
     if declared is None:
         return mapped or Batcher(encoder, with_targets=with_targets)
-    available = mapped.inputs if mapped else {k: s.spec for k, s in encoder.codebook.inputs.items()}
+    available = mapped.inputs if mapped else encoder.codebook.input_specs
     if isinstance(declared, dict):
         tensors = dict(declared)
     else:
@@ -39,16 +39,12 @@ def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) ->
     if not (isinstance(model, AugmentedModel) and any(own.layers for own in model.pipelines)):
         for key, tensor in tensors.items():
             _check_fit(key, available[key], tensor, encoder.source.name)
-    widths = {
-        key: tensor.shape[1]
-        for key, tensor in tensors.items()
-        if len(tensor.shape) > 1 and tensor.shape[1] is not None
-    }
+    shapes = {key: tuple(tensor.shape[1:]) for key, tensor in tensors.items()}
     bare = len(tensors) == 1 and not isinstance(declared, dict)
     if mapped:
         mapped.choose(list(tensors), bare)
         return mapped
-    return Batcher(encoder, with_targets=with_targets, keys=list(tensors), bare=bare, widths=widths)
+    return Batcher(encoder, with_targets=with_targets, keys=list(tensors), bare=bare, shapes=shapes)
 
 
 def _keep_precision(model: keras.Model) -> None:

@@ -12,6 +12,7 @@ from keras_dataio.bridge.tracing import output_is_masked
 from keras_dataio.errors import listed, shown, warn
 from keras_dataio.fields import Label
 from keras_dataio.fields.statistics import Sketch
+from keras_dataio.order import Order
 
 _NEEDS_ONE_CLASS = (
     "`class_weight` needs one label with one class a row. Otherwise put the weights in a column "
@@ -20,11 +21,12 @@ _NEEDS_ONE_CLASS = (
 
 
 def reweigh(
-    model: keras.Model, batcher: Batcher, class_weight: Any, rows_seen: int
+    model: keras.Model, batcher: Batcher, class_weight: Any, order: Order, steps: int | None = None
 ) -> Reweigh | None:
+    """`steps` is the number of batches, if only the first few are seen."""
     if class_weight is not None:
         return _by_class(batcher, class_weight)
-    return _per_token(model, batcher, rows_seen) if batcher.pads_target else None
+    return _per_token(model, batcher, order, steps) if batcher.pads_target else None
 
 
 def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
@@ -93,7 +95,9 @@ def _is_whole(key: Any) -> bool:
     return float(key).is_integer()
 
 
-def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh | None:
+def _per_token(
+    model: keras.Model, batcher: Batcher, order: Order, steps: int | None
+) -> Reweigh | None:
     """Scales the padding mask so that the reported loss is the mean over all real tokens.
 
     Keras divides a batch's loss by its positions, or by its unmasked ones if it finds a mask, and
@@ -109,7 +113,15 @@ def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh 
     if losses.setting(loss, "reduction") not in (None, "sum_over_batch_size", "mean"):
         return None
     (key,) = batcher.label_keys.values()
-    mean_length = max(batcher.lengths(key)[:rows_seen].mean(), 1e-9)
+    padder = batcher.padders[key]
+    if masked and padder.fill:
+        raise ValueError(
+            f"`mask_zero=True` masks the id 0, but the tokenizer of {padder.column!r} pads with "
+            f"{padder.fill}. Leave it out: the weights mask the padding of the label."
+        )
+    lengths = padder.extents[: steps and steps * order.batch_size]
+    # A pack counts as one row.
+    mean_length = max(lengths.sum(dtype=np.int64) / min(len(lengths), order.num_rows), 1e-9)
 
     def unmasked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
         return np.full(bounds[-1], width / mean_length)
@@ -118,4 +130,8 @@ def _per_token(model: keras.Model, batcher: Batcher, rows_seen: int) -> Reweigh 
         sizes = np.diff(bounds)
         return np.repeat(np.add.reduceat(target.lengths, bounds[:-1]) / sizes / mean_length, sizes)
 
-    return already_masked if masked or losses.setting(loss, "ignore_class") == 0 else unmasked
+    return (
+        already_masked
+        if masked or losses.setting(loss, "ignore_class") == padder.fill
+        else unmasked
+    )

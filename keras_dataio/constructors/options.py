@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from keras_dataio.adapter.recipe import Key, Names, Origin, Recipe, keys_of, resolve
+from keras_dataio.buckets import Buckets
 from keras_dataio.fields import (
     Categorical,
     Codebook,
@@ -40,6 +41,8 @@ class Options(TypedDict, total=False):
             corrupt records and broken images.
         batch_size: Used where a call gives none. 32 by default.
         seed: Fixes splits, orders and random crops. 0 by default.
+        buckets: Training batches of rows of like length: true, a list of boundaries, or `Buckets`.
+        max_rows: Keeps only the first rows, counted after any are skipped or discarded.
         drop_remainder: Whether training passes leave out the rows of a last short batch.
     """
 
@@ -56,6 +59,8 @@ class Options(TypedDict, total=False):
     skip_bad_rows: bool
     batch_size: int
     seed: int
+    buckets: Buckets | Sequence[int] | int | bool | None
+    max_rows: int | None
     drop_remainder: bool
 
 
@@ -104,6 +109,8 @@ def make_recipe(origin: Origin, options: Options, columns: Sequence[str]) -> Rec
         pack=options.get("pack"),
         skip_bad_rows=options.get("skip_bad_rows", False),
         batch_size=options.get("batch_size", Recipe.batch_size),
+        buckets=Buckets.of(options.get("buckets")),
+        max_rows=options.get("max_rows"),
         seed=options.get("seed", Recipe.seed),
         drop_remainder=options.get("drop_remainder", Recipe.drop_remainder),
     )

@@ -31,7 +31,8 @@ def from_dict(data: Any, **options: Unpack[Options]) -> DataAdapter:
         data: Columns of equal length. Arrays may have any number of axes, and are not copied. A
             nested dict gives columns named by their path, as in `"user/age"`.
         **options: `label`, `weight`, `columns`, `exclude`, `index`, `fields`, `groups`, `crosses`,
-            `like`, `pack`, `skip_bad_rows`, `batch_size`, `seed` and `drop_remainder`.
+            `like`, `pack`, `skip_bad_rows`, `max_rows`, `batch_size`, `buckets`,
+            `seed` and `drop_remainder`.
     """
     like, source = find_like(options), from_memory(data)
     origin: Any = "arrays" if isinstance(data, Mapping) else "table"

@@ -11,6 +11,7 @@ from keras_dataio.fields.mask import Mask
 from keras_dataio.fields.numeric import Numeric
 from keras_dataio.fields.sequence import Sequence
 from keras_dataio.fields.text import Text
+from keras_dataio.fields.tokenizer import Tokenizer
 from keras_dataio.fields.vocabulary import Vocabulary
 
 __all__ = [
@@ -26,5 +27,6 @@ __all__ = [
     "Sequence",
     "Spec",
     "Text",
+    "Tokenizer",
     "Vocabulary",
 ]

@@ -79,6 +79,10 @@ class Field(ABC):
     def depends_on_training_rows(self) -> bool:
         """Whether learning from other rows could encode the same value differently."""
 
+    def adopt(self, declared: "Field | None") -> "Field":
+        """This learned field, with what new data may say for itself in `declared`."""
+        return self
+
     def with_learned(self, learned: dict[str, Any]) -> Self:
         field = dataclasses.replace(self)
         field.learned = learned

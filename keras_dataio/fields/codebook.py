@@ -114,6 +114,17 @@ class Codebook:
         _check_distinct([(batch_key(label), label) for label in self.labels])
         return dict(slots)
 
+    @functools.cached_property
+    def input_specs(self) -> dict[str, Spec]:
+        """What a model's inputs take. Text that is padded to its limit has a fixed width."""
+        specs = {key: slot.spec for key, slot in self.inputs.items()}
+        for column, field in self.fields.items():
+            if isinstance(field, Text) and field.pad_to_max_length:
+                spec = specs[key := batch_key(column)]
+                width = (field.max_length or 0) + field.marks - (column in self.labels)
+                specs[key] = spec._replace(shape=(*spec.shape[:-1], width))
+        return specs
+
     @property
     def label_columns(self) -> list[str]:
         """The columns of a file that the labels are made of."""

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from keras_dataio import arrays, dates
 from keras_dataio.errors import BadValue, check_choice, check_count, shown
 from keras_dataio.fields.base import Encoded, Field, Spec
+from keras_dataio.fields.lookup import as_text
 from keras_dataio.fields.measure import MISSING, Measure, Scaling
 from keras_dataio.fields.statistics import Moments
-from keras_dataio.fields.text import as_text
 from keras_dataio.spelling import GAP_MARKERS
 
 # After how many steps each part comes round. The year does not.
@@ -196,7 +196,7 @@ class Date(Measure):
             declared = Date(declared.parts)
         return super().accepts(declared)
 
-    def respelled(self, declared: Field | None) -> "Date":
+    def adopt(self, declared: Field | None) -> "Date":
         """What was learned, with the spelling that `declared` gives, if it gives any."""
         if not isinstance(declared, Date) or declared == Date(declared.parts):
             return self

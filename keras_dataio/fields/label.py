@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, check_count, listed, shown
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, spell_gaps, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, as_text, spell_gaps, to_names, total_counts
 from keras_dataio.fields.numbers import narrow, read_numbers
-from keras_dataio.fields.text import as_text
 
 MISSING_TARGET = (
     "the value is missing, and a label or weight cannot be filled in. Drop such rows with "

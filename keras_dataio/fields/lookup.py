@@ -113,3 +113,12 @@ def total_counts(counts: list[pa.Table], min_count: int = 1) -> pa.Table:
     coded = joined["value"].combine_chunks().dictionary_encode()
     totals = np.bincount(coded.indices, joined["count"].to_numpy()).astype(np.int64)
     return pa.table({"value": coded.dictionary, "count": totals}).filter(totals >= min_count)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    try:
+        return column.cast(arrays.TEXT)
+    except pa.ArrowInvalid:
+        raise not_utf8(column) from None
+    except pa.ArrowNotImplementedError:
+        raise BadValue(0, f"expected text, but the column holds {column.type}.") from None

@@ -13,7 +13,7 @@ from keras_dataio.errors import BadValue, check_choice, check_count
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
 from keras_dataio.fields.numbers import narrow, natural_dtype, read_numbers
 
-LENGTH = "_length"
+LENGTH = "_length"  # It is made when a batch is padded.
 
 # If there is any step: its dtype, its shape, and whether steps differ in length.
 _Summary = tuple[str, tuple[int, ...], bool] | None
@@ -102,8 +102,7 @@ class Sequence(Field):
                 wider[tuple(map(slice, values.shape))] = values
             values = wider
         values = values.astype(self.learned["dtype"], copy=False)
-        lengths = {LENGTH: rows.lengths.astype(np.int32)} if self.lengths else {}
-        return {MAIN: Ragged(values, rows.starts, rows.lengths), **lengths}
+        return {MAIN: Ragged(values, rows.starts, rows.lengths)}
 
     @property
     def specs(self) -> dict[str, Spec]:

@@ -10,7 +10,6 @@ from keras_dataio.fields import Categorical, Codebook, Image, Sequence, Text
 from keras_dataio.fields.base import MAIN
 from keras_dataio.fields.codebook import Slot
 from keras_dataio.fields.measure import Measure
-from keras_dataio.fields.vocabulary import PAD
 from keras_dataio.layers.base import Tensor
 from keras_dataio.layers.encodings import Cross, OneHot, Scale
 
@@ -31,6 +30,7 @@ class _Plan:
         self.one_hots: dict[str, OneHot] = {}
         # The shape of the table of each embedded column, and of each cross by its number.
         self.tables: dict[str | int, tuple[int, int]] = {}
+        self.pad_ids: dict[str, int] = {}
         places = {}
         for key, slot in codebook.inputs.items():
             scalings, sizes = [], {}
@@ -39,7 +39,8 @@ class _Plan:
                 places[column, suffix] = (key, place)
                 if isinstance(field, Measure):
                     scalings.append(field.scaling(suffix))
-                elif isinstance(field, Text):
+                elif isinstance(field, Text) and suffix == MAIN:
+                    self.pad_ids[key] = field.tokens.pad_id
                     self.tables[column] = (len(field.tokens), WORD_EMBEDDING_SIZE)
                 elif isinstance(field, Categorical) and field.is_one_hot:
                     sizes[place] = field.num_ids
@@ -112,7 +113,8 @@ class Preprocessor(keras.layers.Layer):
         for key, values in inputs.items():
             slot = slots[key]
             result = self._transform(key, slot, values)
-            if len(result.shape) == 2 and not self._is(slot, Sequence):
+            is_passed_on = self._is(slot, Sequence | Text) and key not in self._plan.pad_ids
+            if len(result.shape) == 2 and not is_passed_on:
                 flat.append(result)
             else:
                 shaped[key] = result
@@ -131,7 +133,7 @@ class Preprocessor(keras.layers.Layer):
 
         return super().compute_output_spec(keras.tree.map_structure(widen, inputs))
 
-    def _is(self, slot: Slot, kind: type) -> bool:
+    def _is(self, slot: Slot, kind: Any) -> bool:
         return isinstance(self.codebook.fields[slot.parts[0][0]], kind)
 
     def _transform(self, key: str, slot: Slot, values: Tensor) -> Tensor:
@@ -139,9 +141,10 @@ class Preprocessor(keras.layers.Layer):
             return self._plan.scales[key](values)
         if self._is(slot, Categorical):
             return self._categories(key, slot, ops.cast(values, "int32"))
-        if self._is(slot, Text):
+        if key in self._plan.pad_ids:
             ids = ops.cast(values, "int32")
-            present = ops.cast(ops.not_equal(ids, PAD), "float32")[..., None]
+            ids = ops.reshape(ids, (ops.shape(ids)[0], -1)) if len(ids.shape) > 2 else ids
+            present = ops.cast(ops.not_equal(ids, self._plan.pad_ids[key]), "float32")[..., None]
             total = ops.sum(self._embed(slot.parts[0][0], ids) * present, axis=1)
             return total / ops.maximum(ops.sum(present, axis=1), 1.0)
         return ops.cast(values, "float32") / 255.0 if self._is(slot, Image) else values

@@ -27,6 +27,7 @@ class Source(ABC):
         on_disk: Whether the rows are in the cache, so that what is made of them should be too.
         has_own_arrays: Whether its arrays are the user's own, which a copy would double.
         skipped: How many bad rows were left out, at the user's wish.
+        discarded: How many were left out for their length.
     """
 
     name: str
@@ -35,7 +36,7 @@ class Source(ABC):
     categories: frozenset[str] = frozenset()
     on_disk = False
     has_own_arrays = False
-    skipped = 0
+    skipped = discarded = 0
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -55,7 +56,7 @@ class Source(ABC):
         """The rows' numbers before any were selected."""
         return row_list(rows, len(self))
 
-    def folders(self, rows: Rows) -> list[Path] | None:
+    def folders(self, rows: Rows, column: str) -> list[Path] | None:
         """For each row, the folder of the file that it is in, if the rows come from files."""
         return None
 
@@ -80,6 +81,7 @@ class View(Source):
         self.name, self.schema, self.index = source.name, source.schema, source.index
         self.categories, self.on_disk = source.categories, source.on_disk
         self.has_own_arrays, self.skipped = source.has_own_arrays, source.skipped
+        self.discarded = source.discarded
 
     def __len__(self) -> int:
         return len(self._source)
@@ -93,8 +95,8 @@ class View(Source):
     def row_numbers(self, rows: Rows) -> np.ndarray:
         return self._source.row_numbers(rows)
 
-    def folders(self, rows: Rows) -> list[Path] | None:
-        return self._source.folders(rows)
+    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+        return self._source.folders(rows, column)
 
     @property
     def reading(self) -> Reading:
@@ -106,22 +108,22 @@ class Selection(View):
 
     def __init__(self, source: Source, rows: np.ndarray) -> None:
         super().__init__(source)
-        self._rows = rows
+        self.rows = rows
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
-        return self._source.read(self._rows[rows], columns)
+        return self._source.read(self.rows[rows], columns)
 
     def locate(self, row: int, column: str) -> str:
-        return self._source.locate(int(self._rows[row]), column)
+        return self._source.locate(int(self.rows[row]), column)
 
     def row_numbers(self, rows: Rows) -> np.ndarray:
-        return self._source.row_numbers(self._rows[rows].copy())
+        return self._source.row_numbers(self.rows[rows].copy())
 
-    def folders(self, rows: Rows) -> list[Path] | None:
-        return self._source.folders(self._rows[rows])
+    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+        return self._source.folders(self.rows[rows], column)
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
         source = self._source.conform(reading, labels)
@@ -132,7 +134,7 @@ class Selection(View):
                 f"{self.name} has other rows when it is read like the training data. "
                 "Open it with `like=` before selecting from it."
             )
-        return Selection(source, self._rows)
+        return Selection(source, self.rows)
 
 
 @contextmanager

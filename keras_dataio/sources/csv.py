@@ -178,7 +178,7 @@ class CsvSource(Source):
     def locate(self, row: int, column: str) -> str:
         return self._scan.locate(row if self._kept is None else int(self._kept[row]))
 
-    def folders(self, rows: Rows) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[Path]:
         return folders_of(self._paths, self._counts, self._all_rows(rows))
 
     @functools.cached_property

@@ -106,7 +106,7 @@ class FileContents(View):
 
     def _contents(self, name: str, rows: Rows, paths: pa.Array) -> pa.Array:
         root = self._roots[name]
-        tables = self.folders(rows) if root is None else None
+        tables = self.folders(rows, name) if root is None else None
         last = str(Path(root or "").expanduser())
         contents = []
         for position, path in enumerate(paths.to_pylist()):

@@ -1,53 +1,64 @@
 """Text files in which line k of every file belongs to row k."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio import files
+from keras_dataio import arrays, cache, files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError
-from keras_dataio.sources.base import Reading, Rows, Source, find_part
+from keras_dataio.progress import Progress
+from keras_dataio.sources.base import Reading, Rows, Source, find_part, folders_of
 from keras_dataio.sources.cells import to_numbers
 from keras_dataio.sources.memory import MemorySource
 from keras_dataio.sources.pieces import Pieces
+from keras_dataio.sources.store import Add, store
 from keras_dataio.threads import parallel_map
 
-Part = list[tuple[Path, pa.Array]]
+_BLOCK_BYTES = 1 << 23
+
+Names = tuple[str | None, ...]  # One for each tab-separated cell, or a single one for the line.
+
+
+class Part(NamedTuple):
+    """Some files, the lines that each has, and their columns."""
+
+    texts: list[files.TextFile]
+    counts: list[int]
+    columns: dict[str, Pieces]
+    on_disk: bool
 
 
 class LinesSource(MemorySource):
-    """One column for each part. A part whose every line is a number is a column of numbers."""
+    """A column whose every line is a number is a column of numbers.
 
-    def __init__(self, parts: dict[str, Part], encoding: str | None, like: Reading) -> None:
+    Args:
+        like: Its `"text"` names the columns that are text whatever they hold.
+    """
+
+    def __init__(self, parts: list[Part], encoding: str | None, like: Reading) -> None:
         self._parts, self._encoding = parts, encoding
-        counts = {name: sum(len(lines) for _, lines in part) for name, part in parts.items()}
-        if len(set(counts.values())) > 1:
-            sizes = ", ".join(
-                f"{path} has {len(lines)}" for part in parts.values() for path, lines in part
-            )
+        if len({sum(part.counts) for part in parts}) > 1:
             raise DataError(
-                f"Aligned parts need the same number of lines, but {sizes}. "
+                f"Aligned parts need the same number of lines, but {self.sizes}. "
                 "Look for a lost line, or a blank one at the end."
             )
+        self._part_of = {name: part for part in parts for name in part.columns}
         columns = {}
-        for name, part in parts.items():
-            lines = Pieces([lines for _, lines in part], TEXT)
-            numbers = None if name in like.get("text", {}) else _numbers(lines)
-            columns[name] = lines if numbers is None else numbers
-        super().__init__(columns, files.describe([path for p in parts.values() for path, _ in p]))
+        for name, part in self._part_of.items():
+            numbers = None if name in like.get("text", {}) else _numbers(part.columns[name])
+            columns[name] = part.columns[name] if numbers is None else numbers
+        super().__init__(columns, files.describe([own.path for p in parts for own in p.texts]))
+        self.on_disk = any(part.on_disk for part in parts)
 
-    @classmethod
-    def open(
-        cls, parts: Mapping[str, files.Paths], encoding: str | None, like: Reading
-    ) -> "LinesSource":
-        def read(paths: files.Paths) -> Part:
-            return [(path, files.read_lines(path, encoding)) for path in files.expand(paths)]
-
-        read_parts = parallel_map(read, parts.values())
-        return cls(dict(zip(map(str, parts), read_parts, strict=True)), encoding, like)
+    @property
+    def sizes(self) -> str:
+        pairs = (pair for part in self._parts for pair in zip(part.texts, part.counts, strict=True))
+        return ", ".join(f"{text.path} has {count}" for text, count in pairs)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
         return {
@@ -65,8 +76,97 @@ class LinesSource(MemorySource):
         return LinesSource(self._parts, self._encoding, reading)
 
     def locate(self, row: int, column: str) -> str:
-        part, line = find_part([len(lines) for _, lines in self._parts[column]], row)
-        return f"{self._parts[column][part][0]}, line {line + 1}"
+        part = self._part_of.get(column, self._parts[0])
+        file, line = find_part(part.counts, row)
+        return f"{part.texts[file].path}, line {line + 1}"
+
+    def folders(self, rows: Rows, column: str) -> list[Path]:
+        part = self._part_of[column]
+        return folders_of([own.path for own in part.texts], part.counts, rows)
+
+
+def read_parts(
+    parts: Sequence[tuple[Names, list[files.TextFile]]],
+    encoding: str | None,
+    in_memory: bool | None,
+) -> list[Part]:
+    """Together they have the memory budget of one table."""
+    sizes = [sum(text.size for text in texts) for _, texts in parts]
+    if in_memory is None and sum(sizes) > cache.memory_budget():
+        in_memory = False
+    with Progress(f"Reading {str(parts[0][1][0].path)!r}", sum(sizes), "B") as progress:
+        return parallel_map(lambda part: _read_part(*part, encoding, in_memory, progress), parts)
+
+
+def count_cells(text: files.TextFile, encoding: str | None) -> int:
+    """The tab-separated cells of the first line that is not blank."""
+    for lines, _ in _blocks(text, encoding):
+        if len(filled := lines.filter(pc.not_equal(lines, "\n"))):
+            return int(pc.count_substring(filled[:1], "\t")[0].as_py()) + 1
+    return 1
+
+
+def _read_part(
+    names: Names,
+    texts: list[files.TextFile],
+    encoding: str | None,
+    in_memory: bool | None,
+    progress: Progress,
+) -> Part:
+    def convert(add: Add) -> list[int]:
+        counts = []
+        for text in texts:
+            counts.append(0)
+            for lines, stored in _blocks(text, encoding):
+                cells = [lines] if len(names) == 1 else _cells(lines, len(names), text, counts[-1])
+                add(pa.record_batch(cells, list(map(str, range(len(cells))))))
+                counts[-1] += len(lines)
+                progress.advance(stored)
+        return counts
+
+    key = ["lines", [text.identity for text in texts], encoding, len(names)]
+    blocks, counts, on_disk = store(key, convert, in_memory)
+    columns = {
+        name: Pieces([block.column(position) for block in blocks], TEXT)
+        for position, name in enumerate(names)
+        if name is not None
+    }
+    return Part(texts, counts, columns, on_disk)
+
+
+def _blocks(text: files.TextFile, encoding: str | None) -> Iterator[tuple[pa.Array, int]]:
+    """Whole lines, each with its LF, and the stored bytes that they took. A blank one is kept."""
+    held: list[bytes] = []
+    count = 0
+    for chunk, stored in text.chunks(encoding, _BLOCK_BYTES):
+        if end := chunk.rfind(b"\n") + 1:
+            lines = _lines(b"".join([*held, chunk[:end]]), text, count)
+            held, count = [], count + len(lines)
+            yield lines, stored
+        held += filter(None, [chunk[end:]])
+    if last := b"".join(held):
+        if not count and b"\r" in last[:-1]:
+            raise DataError(f"{text.path} ends its lines with CR alone. Save it with LF or CRLF.")
+        yield _lines(last + b"\n", text, count), 0
+
+
+def _lines(data: bytes, text: files.TextFile, before: int) -> pa.Array:
+    files.check_utf8(data, lambda at: f"{text.path}, line {before + data.count(10, 0, at) + 1}")
+    data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    return arrays.as_strings(data, np.append(0, ends), TEXT)
+
+
+def _cells(lines: pa.Array, count: int, text: files.TextFile, before: int) -> list[pa.Array]:
+    lines = pc.if_else(pc.equal(lines, "\n"), pa.scalar("\t" * (count - 1), TEXT), lines)
+    rows = pc.split_pattern(lines, "\t")
+    if (bad := (found := arrays.list_lengths(rows)) != count).any():
+        row = arrays.first_row(bad)
+        raise DataError(
+            f"{text.path}, line {before + row + 1}: it has {found[row]} tab-separated cells, not "
+            f"{count}. Mend the line, or give every cell a name, with `None` for one to pass over."
+        )
+    return [pc.list_element(rows, position) for position in range(count)]
 
 
 def _numbers(lines: Pieces) -> pa.Array | None:

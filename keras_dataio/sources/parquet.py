@@ -84,7 +84,7 @@ class ParquetSource(MemorySource):
         part, row = find_part(self._counts, row)
         return f"{self._paths[part]}, row {row}"
 
-    def folders(self, rows: Rows) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[Path]:
         return folders_of(self._paths, self._counts, rows)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from keras_dataio import cache, files
 from keras_dataio.errors import DataError, warn
@@ -17,8 +18,6 @@ from keras_dataio.threads import stream_map
 SKIP_HINT = "To go on without such records, pass `skip_bad_rows=True`."
 
 _INDEX_STEP = 1 << 16
-_PACKED_STEP, _UNPACKED_STEP = 1 << 18, 1 << 22
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 def open_files(paths: Sequence[Path], skips: bool) -> list["RecordFile"]:
@@ -57,8 +56,13 @@ class RecordFile:
         self.unpacking_problem = ""
         self.skipped = 0
         # A plain file can start like a compressed one, so the checksum decides.
-        if _starts_compressed(self._data[:2].tobytes()) and not framing.has_header(self._data, 0):
-            self._data, self._status = cache.spool(self._unpack(self._data), budget), None
+        if files.has_compression_magic(self._data[:2].tobytes()) and not framing.has_header(
+            self._data, 0
+        ):
+            with cache.Spool(budget) as spool:
+                for chunk in self._unpack(self._data):
+                    spool.add(chunk)
+                self._data, self._status = spool.finish(), None
         self._starts, self.sizes = self._index()
 
     def read(self, records: np.ndarray) -> Records:
@@ -93,7 +97,7 @@ class RecordFile:
         """Ends early at damage, and at a start that no TFRecord file has."""
         start = b""
         try:
-            for chunk in _inflate(packed):
+            for chunk in files.inflate(pa.BufferReader(packed)):
                 yield chunk
                 if len(start) < framing.HEADER and not self._skips:
                     start += chunk[: framing.HEADER]
@@ -140,23 +144,3 @@ class RecordFile:
 
 def _is_header(start: bytes) -> bool:
     return bool(framing.has_header(np.frombuffer(start, np.uint8), 0))
-
-
-def _starts_compressed(magic: bytes) -> bool:
-    """ZLIB's first two bytes name the method, 8, and are a multiple of 31."""
-    number = int.from_bytes(magic)
-    return magic == files.GZIP_MAGIC or (number & 0x8F00 == 0x0800 and number % 31 == 0)
-
-
-def _inflate(packed: np.ndarray) -> Iterator[bytes]:
-    """One stream or several end to end, in steps that are small however well it was packed."""
-    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
-    for at in range(0, len(packed), _PACKED_STEP):
-        rest = packed[at : at + _PACKED_STEP].tobytes()
-        while rest := rest.lstrip(b"\0") if stream.eof else rest:
-            stream = zlib.decompressobj(_GZIP_OR_ZLIB) if stream.eof else stream
-            yield stream.decompress(rest, _UNPACKED_STEP)
-            rest = stream.unused_data if stream.eof else stream.unconsumed_tail
-    yield stream.flush()
-    if not stream.eof:
-        raise EOFError("its compressed data ends too early")

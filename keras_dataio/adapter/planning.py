@@ -1,0 +1,90 @@
+"""Chooses the order of a pass: plain, in buckets of like length, or packed."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from keras_dataio.adapter.batcher import Batcher
+from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.buckets import BucketedOrder, Buckets, sort_rows
+from keras_dataio.errors import listed
+from keras_dataio.order import Order
+
+
+def make_order(
+    batcher: Batcher,
+    batch_size: int | None,
+    *,
+    shuffle: bool,
+    training: bool,
+    shard: tuple[int, int] | None = None,
+) -> Order:
+    """Which rows each batch of each pass holds. Only training passes are bucketed or packed."""
+    recipe = batcher.encoder.recipe
+    shared: dict[str, Any] = {
+        "batch_size": recipe.batch_size if batch_size is None else batch_size,
+        "seed": recipe.seed,
+        "shuffle": shuffle,
+        "training": training,
+        "drop_remainder": recipe.drop_remainder,
+        "shard": shard or (0, 1),
+    }
+    # Read with a model's codebook, a file may have other rows than its adapter.
+    count = len(batcher.encoder.source)
+    if training and any(own.room for own in batcher.padders.values()):
+        return _packed(batcher, recipe, shared)
+    if not (training and recipe.buckets):
+        return Order(count, **shared)
+    if recipe.buckets.has_own_sizes and batch_size is not None:
+        raise ValueError("The buckets set their own batch sizes. Leave `batch_size` out.")
+    extents = {key: own.extents for key, own in batcher.padders.items()}
+    lengths = _lengths(batcher, recipe.buckets)
+    found = sort_rows(recipe.buckets, lengths, extents, shared["batch_size"], shared["shard"][1])
+
+    def respecting_fixed(key: str, widths: Any) -> tuple[int, ...]:
+        return tuple(a or b for a, b in zip(batcher.padders[key].fixed, widths, strict=True))
+
+    buckets = tuple(
+        dataclasses.replace(own, widths={k: respecting_fixed(k, w) for k, w in own.widths.items()})
+        for own in found
+    )
+    return BucketedOrder(count, **shared, buckets=buckets)
+
+
+def _lengths(batcher: Batcher, buckets: Buckets) -> np.ndarray:
+    """As `Text` counts them: before teacher forcing, and for utterances those of the longest."""
+    lengths = {own.column: own.extents[:, -1] + own.is_shifted for own in batcher.padders.values()}
+    if not lengths:
+        raise ValueError("`buckets` need an input of text, or of lists that vary in length.")
+    if isinstance(buckets.by, str) and buckets.by not in lengths:
+        raise ValueError(f"`by` must be one of {listed(lengths)}. Received: by={buckets.by!r}")
+    if not callable(buckets.by):
+        found: np.ndarray = lengths[buckets.by] if buckets.by else np.max(list(lengths.values()), 0)
+        return found
+    found = np.asarray(buckets.by(lengths))
+    if (
+        found.shape != (len(batcher.encoder.source),)
+        or found.dtype.kind not in "iu"
+        or found.min() < 0
+    ):
+        raise ValueError("`by` must return one whole number, 0 or more, for each row.")
+    return found
+
+
+def _packed(batcher: Batcher, recipe: Recipe, shared: dict[str, Any]) -> Order:
+    from keras_dataio.packing import PackedOrder, Packs  # Numba is slow to import.
+
+    slots, padders = batcher.encoder.slots, batcher.padders.values()
+    used = {slots[key].columns[0] for key in (*batcher.keys, *batcher.label_keys.values())}
+    if loose := used - {own.column for own in padders if own.room}:
+        raise ValueError(
+            f"Packing joins rows, so every input and label needs `kd.Text(pack_to=)`. "
+            f"These lack it: {listed(sorted(loose))}."
+        )
+    if recipe.buckets:
+        raise ValueError("Packed rows all have one width. Leave `buckets` out.")
+    lengths = np.hstack([own.extents for own in padders])
+    room = np.array([min(own.room or 0, own.fixed[0] or own.room or 0) for own in padders])
+    packs = Packs.of(lengths, room, recipe.seed)
+    return PackedOrder(len(packs.bounds) - 1, **shared, packs=packs)

@@ -1,0 +1,128 @@
+"""Reads word vectors: word2vec's binary and text files, GloVe's, and fastText's `.vec`."""
+
+import gzip
+import itertools
+from collections.abc import Container, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from keras_dataio import files
+from keras_dataio.errors import DataError, shown
+
+_FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
+_READ_BYTES = 1 << 20
+_MAX_WORD_BYTES = 1 << 12
+_MAX_WIDTH = 1 << 16
+
+Entry = tuple[bytes, np.ndarray]
+
+
+def read_vectors(
+    path: files.PathLike, words: Iterable[str] | None = None
+) -> tuple[list[str], np.ndarray]:
+    """The words of a file, plain or gzipped, and a float32 matrix with a row for each.
+
+    A word that comes twice has its last vector.
+
+    Args:
+        words: Those to read. The vectors of all others are passed over unparsed.
+    """
+    path = Path(path).expanduser()
+    wanted = None if words is None else {word.encode() for word in words}
+    with path.open("rb") as stored, files.unpacking(path):
+        file: Any = (
+            gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == files.GZIP_MAGIC else stored
+        )
+        width, entries = _open(path, file, wanted)
+        found = dict(entries)
+    matrix = np.array(list(found.values()), np.float32).reshape(len(found), width)
+    if not (is_finite := np.isfinite(matrix).all(axis=1)).all():
+        raise DataError(
+            f"{path}: the vector of {shown(list(found)[is_finite.argmin()])} is not finite."
+        )
+    # word2vec cuts a long word off, in the middle of a character if need be.
+    return [word.decode(errors="replace") for word in found], matrix
+
+
+def _open(path: Path, file: Any, wanted: Container[bytes] | None) -> tuple[int, Iterator[Entry]]:
+    start = file.peek(4)[:4]
+    if start in (_FASTTEXT_MODEL, b"PK\x03\x04"):
+        advice = (
+            "a fastText model. Use its `.vec` file"
+            if start[0] > 127
+            else "a zip archive. Unpack it"
+        )
+        raise DataError(f"{path} is {advice}.")
+    number, first = next(((n, own) for n, own in enumerate(file, 1) if own.strip()), (0, b""))
+    first = first.removeprefix(b"\xef\xbb\xbf")
+    cells = first.split()
+    if len(cells) != 2 or not all(map(bytes.isdigit, cells)):
+        if not _are_numbers(cells[1:]):
+            raise DataError(f"{path} holds no word vectors: it starts with {shown(first)}.")
+        lines = enumerate(itertools.chain([first], file), number)
+        return len(cells) - 1, _text(path, lines, None, len(cells) - 1, wanted)
+    count, width = map(int, cells)
+    if not 0 < width <= _MAX_WIDTH:
+        raise DataError(f"{path}: its first line promises vectors of {width} numbers.")
+    at = file.tell()
+    is_text = _are_numbers(file.readline(_MAX_WORD_BYTES + 32 * width).split()[1:][-width:], width)
+    file.seek(at)
+    if is_text:
+        return width, _text(path, enumerate(file, number + 1), count, width, wanted)
+    return width, _binary(path, file, count, width, wanted)
+
+
+def _are_numbers(cells: list[bytes], width: int = 1) -> bool:
+    """Bytes of a binary file may by chance spell one number, but not several."""
+    try:
+        return len(list(map(float, cells))) >= min(width, 2)
+    except ValueError:
+        return False
+
+
+def _text(
+    path: Path,
+    lines: Iterable[tuple[int, bytes]],
+    count: int | None,
+    width: int,
+    wanted: Container[bytes] | None,
+) -> Iterator[Entry]:
+    seen = 0
+    for number, line in lines:
+        if not (head := line.split(None, 1)):
+            continue
+        seen += 1
+        if wanted is not None and head[0] not in wanted:
+            continue
+        cells = line.split()
+        # Some of GloVe's words have spaces inside, as in ". . .".
+        word, values = cells[:-width], cells[-width:]
+        if not word or (word[1:] and _are_numbers(word[1:])) or not _are_numbers(values):
+            raise DataError(f"{path}, line {number}: expected a word and {width} numbers.")
+        if wanted is None or b" ".join(word) in wanted:
+            yield b" ".join(word), np.array(list(map(float, values)), np.float32)
+    if count not in (None, seen):
+        raise DataError(f"{path} has {seen} of the {count} words that it promises. Copy it again.")
+
+
+def _binary(
+    path: Path, file: IO[bytes], count: int, width: int, wanted: Container[bytes] | None
+) -> Iterator[Entry]:
+    data, at, size = b"", 0, 4 * width
+    for seen in range(count):
+        if len(data) - at < _MAX_WORD_BYTES + size:
+            data, at = data[at:] + file.read(_READ_BYTES + size), 0
+        space = data.find(b" ", at, at + _MAX_WORD_BYTES)
+        if space < 0 or space + 1 + size > len(data):
+            raise DataError(
+                f"{path} has {seen} of the {count} words that it promises. Copy it again."
+            )
+        word, at = data[at:space].lstrip(b"\n"), space + 1 + size
+        if wanted is None or word in wanted:
+            yield word, np.frombuffer(data, "<f4", width, space + 1).copy()
+    if (data[at:] + file.read(_READ_BYTES)).strip():
+        raise DataError(
+            f"{path} has more than {count} words of {width} numbers, which it promises."
+        )
