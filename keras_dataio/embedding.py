@@ -1,7 +1,7 @@
 """An embedding layer that starts from published word vectors."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,7 +34,7 @@ def load_embedding(
     *,
     dim: int | None = None,
     seed: int = 0,
-    initializer: Callable[[tuple[int, int]], Any] | None = None,
+    initializer: Any = None,
     **options: Any,
 ) -> keras.layers.Embedding:
     """A built `Embedding` with a row for each token. Its `coverage` tells which had a vector.
@@ -65,7 +65,9 @@ def load_embedding(
     if initializer is None:
         matrix = (np.random.default_rng(seed).random(shape, np.float32) * 2 - 1) * _SPREAD
     else:
-        matrix = np.array(keras.ops.convert_to_numpy(initializer(shape)), np.float32)
+        matrix = np.array(
+            keras.ops.convert_to_numpy(keras.initializers.get(initializer)(shape)), np.float32
+        )
     matrix[[ids[word] for word in words]] = found
     layer = keras.layers.Embedding(*shape, **options)
     layer.build((None, None))

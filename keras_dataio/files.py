@@ -31,6 +31,8 @@ _REMEDY = "Pass `encoding=`, such as 'cp1252' or 'utf-16'."
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV.",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV.",
+    b"\xfd7zX": "packed with xz. Unpack it, or pack it with gzip.",
+    b"BZh9": "packed with bzip2. Unpack it, or pack it with gzip.",
     b"PAR1": "a Parquet file. Open it with `from_parquet`.",
 }
 _IMAGE_SIGNATURE = re.compile(

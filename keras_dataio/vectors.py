@@ -99,6 +99,8 @@ def _text(
         cells = line.split()
         # Some of GloVe's words have spaces inside, as in ". . .".
         word, values = cells[:-width], cells[-width:]
+        if line[:1].isspace() and len(cells) == width:  # The vector of a space.
+            continue
         if not word or (word[1:] and _are_numbers(word[1:])) or not _are_numbers(values):
             raise DataError(f"{path}, line {number}: expected a word and {width} numbers.")
         if wanted is None or b" ".join(word) in wanted:

@@ -102,3 +102,23 @@ def test_a_corpus_beyond_the_budget_gives_the_same_batches(write, monkeypatch, c
         assert len(list(cache_folder.iterdir())) == 2
     with pytest.raises(kd.DataError, match=r"line 4001: byte 0xff"):
         kd.from_aligned_text(write(pack("\n".join(lines).encode() + b"\n\xff"), "bad"))
+
+
+def test_parts_that_were_split_differently_are_refused():
+    a, b = (kd.from_dict({name: range(20)}) for name in "ab")
+    assert kd.align(a.split(0.2)[0], b.split(0.2)[0]).num_rows == 16
+    with pytest.raises(ValueError, match="Align first"):
+        kd.align(a.split(0.2)[0], b.split(0.2, seed=1)[0])
+
+
+def test_one_odd_line_does_not_turn_a_label_into_sentences(write):
+    def labels(lines):
+        parts = {"s": write("a b\n" * len(lines), "s"), "l": write("\n".join(lines), "l")}
+        return kd.from_aligned_text(parts, label="l")
+
+    assert labels(["pos", "neg"] * 50 + ["not sure"]).class_names == ["neg", "not sure", "pos"]
+    for lines in (["score", *(f"{i / 7}" for i in range(99))], ["", *["pos", "neg"] * 50]):
+        with pytest.raises(kd.DataError, match="line 1"):
+            whole(labels(lines))
+    with pytest.warns(UserWarning, match="repeats a few phrases"):
+        whole(labels(["very good", "very bad"] * 50))

@@ -222,3 +222,10 @@ def test_a_small_file_is_read_as_the_training_files_were(write):
     inputs = train.inputs()
     model = compiled(keras.Model(inputs, inputs["d"] * 1 + 0 * inputs["gappy"]))
     assert model.predict(kd.from_tfrecords(small), verbose=0).ravel().tolist() == [7]
+
+
+def test_a_regression_on_one_number_a_step_ignores_the_padding():
+    data = kd.from_dict({"x": [[1.0, 2.0], [3.0]], "y": [[0.0, 0.0], [0.0]]}, label="y")
+    inputs = data.inputs()
+    model = compiled(keras.Model(inputs, keras.ops.expand_dims(inputs + 1, -1)))
+    assert model.evaluate(data, verbose=0) == pytest.approx((4 + 9 + 16) / 3)

@@ -208,3 +208,26 @@ def test_a_row_longer_than_a_fixed_input_is_named(corpus):
     data = corpus()
     with pytest.raises(kd.DataError, match=r"text\.de, line 2.*max_length"):
         translator(data, width=3).predict(data, verbose=0)
+
+
+def test_ids_that_were_shown_survive_validation_split(corpus):
+    data = corpus("a\n" * 10, "".join(f"w{i} w{i}\n" for i in range(10)))
+    vocabulary, ids = data.vocabulary("tgt"), keras.Input((None,), dtype="int32", name="tgt")
+    model = compiled(
+        keras.Model(ids, keras.layers.Embedding(len(vocabulary), len(vocabulary))(ids)), SPARSE
+    )
+    model.fit(data, validation_split=0.5, verbose=0)
+    assert corpus(like=model).vocabulary("tgt") == vocabulary
+
+
+def test_metrics_follow_a_mask_whatever_the_batch_size(corpus):
+    data = corpus()
+    x, y, _ = whole(data)
+    model = compiled(
+        translator(data, mask_zero=True), SPARSE, metrics=["sparse_categorical_crossentropy"]
+    )
+    predicted = model.predict(x["tgt"], verbose=0)
+    expected = -np.log(np.take_along_axis(predicted, y[..., None], -1))[y > 0].mean()
+    assert model.evaluate(data, batch_size=2, verbose=0) == pytest.approx([expected] * 2, 1e-4)
+    with pytest.warns(UserWarning, match="Pass them as `metrics=`"):
+        compiled(model, SPARSE, weighted_metrics=["accuracy"]).evaluate(data, verbose=0)

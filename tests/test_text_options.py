@@ -105,6 +105,9 @@ def test_decoding_restores_the_separator_and_special_tokens_can_be_renamed():
         ("scores", "<unk>\t0\n<s>\t0\n</s>\t0\nred\t-2.5\nfox\t-3\nNew York\t-1e+01\n"),
         ("uniq", "     31 red\n      7 fox\n      2 New York\n"),
         ("bert", "[PAD]\nred\n[UNK]\n[CLS]\n[SEP]\nfox\nNew York\n"),
+        ("header", "word\tid\tcount\nred\t1\t9\n\t2\t5\nfox\t3\t2\nNew York\t4\t1"),
+        ("csv", "red,9\rfox,2\rNew York,1\r"),
+        ("yaml", "</s>: 0\nred: 1\nfox: 2\nNew York: 3\n"),
         ("ours", "\ufeff<UNK>\n<PAD>\nred\nfox\nNew York\n"),
         ("ids.json", json.dumps({"fox": 2, "<pad>": 0, "red": 1, "New York": 3})),
     ],
@@ -131,7 +134,8 @@ def test_columns_share_what_they_are_given_the_same_object_for():
     joint = kd.from_dict(columns, fields=fields)
     assert joint.vocabulary("a")[4:] == joint.vocabulary("b")[4:] == ["y", "z", "X"]
     np.testing.assert_equal(whole(kd.from_dict(columns, fields=fields, like=joint)), whole(joint))
-    assert len(shared) == 4
+    with pytest.raises(ValueError, match=r"data\.vocabulary"):
+        len(shared)
 
 
 def test_a_width_that_is_the_limit_is_known_to_the_model():

@@ -46,10 +46,11 @@ class Batcher:
         padders: One for each column whose rows vary in length, by its slot.
         reweigh: Scales the rows' weights, if set.
         stacks_labels: Whether several labels of one number a row are the columns of one `y`.
+        widens_target: Whether a padded `y` gets a last axis of 1.
         keeps_labels: Whether `y` holds the labels as their fields encode them.
     """
 
-    stacks_labels = False
+    stacks_labels = widens_target = False
     keeps_labels = True
 
     def __init__(
@@ -99,6 +100,8 @@ class Batcher:
         specs = [self.spec(key) for key in (*self.keys, *self.label_keys.values())]
         if self.stacks_labels:
             specs[len(self.keys) :] = [Spec((len(self.label_keys),), "float32")]
+        if self.widens_target:
+            specs[-1] = specs[-1]._replace(shape=(*specs[-1].shape, 1))
         if self.pads_target or self.reweigh or self._weighs:
             specs.append(Spec(specs[-1].shape[:1] if self.pads_target else (), "float32"))
         return specs
@@ -178,7 +181,8 @@ class Batcher:
             mask = Ragged.from_lengths(weights.repeat(rows.lengths), target.lengths).pad(width)
         if self.reweigh:
             mask *= self.reweigh(target, span.bounds, width).astype(np.float32)[:, None]
-        return target.pad(width, self.padders[key].fill), mask
+        y = target.pad(width, self.padders[key].fill)
+        return y[..., None] if self.widens_target else y, mask
 
     def batches_per_block(self, order: Order) -> int:
         if isinstance(order, BucketedOrder):

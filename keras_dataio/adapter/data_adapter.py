@@ -40,6 +40,7 @@ class DataAdapter(keras.utils.PyDataset):
         source: The raw rows.
         recipe: The keywords that it was made with.
         like: The codebook given with `like=`, if any.
+        has_shown_ids: Whether `vocabulary` was asked, so that a model may rely on its ids.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class DataAdapter(keras.utils.PyDataset):
         self.source = source
         self.recipe = recipe
         self.like = like
+        self.has_shown_ids = False
         self._teacher = teacher  # The training part of the split that this is another part of.
         self._encoders: dict[Codebook, Encoder] = {}
 
@@ -324,7 +326,7 @@ class DataAdapter(keras.utils.PyDataset):
         }
         if name not in known:
             raise ValueError(f"{name!r} has no vocabulary. These have: {listed(known) or 'none'}.")
-        field = known[name]
+        field, self.has_shown_ids = known[name], True
         return field.tokens if isinstance(field, Text) else field.names or []
 
     def encoder(self, codebook: Codebook) -> Encoder:

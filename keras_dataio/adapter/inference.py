@@ -40,6 +40,7 @@ _IMAGE_PATH = r"(?i)\.(jpe?g|png|gif|bmp|webp|tiff?)$"
 # Fewer distinct values than this are categories, however few rows there are.
 _MIN_IDS = 20
 _MIN_WORDS_OF_FREE_TEXT = 3
+_MAX_WORDS_OF_A_CLASS, _MIN_ROWS_OF_A_CLASS = 1.25, 10
 _BINS_IN_A_CROSS = 10
 
 
@@ -159,18 +160,36 @@ class _Column:
             return Label()
         if holds_images(self._source, self._name) or holds_image_paths(self._source, self._name):
             return Mask()
-        if origin == "lines":
-            text = self._text()
-            if _words(text) > 1 or self._mostly_distinct(text, 0):
-                return Text()
         verdict = text_types.verdict_on(self._source, self._name)
         text_types.refuse_stray_text(self._source, self._name, verdict, "kd.Label()")
-        if verdict and verdict.is_measure and verdict.type == pa.float64() and origin != "lines":
+        if origin == "lines":
+            return self._label_of_lines(is_measure=bool(verdict and verdict.is_measure))
+        if verdict and verdict.is_measure and verdict.type == pa.float64():
             raise DataError(
                 f"{self._source.name}, column {self._name!r}: the label holds strings that spell "
                 "numbers. Give it `kd.Label(dtype='float32')` in `fields=` for a regression, or "
                 "`kd.Label()` for classes."
             )
+        return Label()
+
+    def _label_of_lines(self, is_measure: bool) -> Field:
+        if is_measure:
+            return Label(dtype="float32")
+        text = self._text()
+        # One phrase among single words does not make them sentences.
+        if _words(text) > _MAX_WORDS_OF_A_CLASS or self._mostly_distinct(text, 0):
+            if _MIN_ROWS_OF_A_CLASS * pc.count_distinct(text).as_py() <= len(text):
+                warn(
+                    f"{self._source.name}: the label {self._name!r} repeats a few phrases, and is "
+                    "read as sentences to predict. For classes, give it `kd.Label()` in `fields=`."
+                )
+            return Text()
+        for rows in self._chunks():
+            blank = pc.equal(pc.utf8_trim_whitespace(self._source.column(self._name, rows)), "")
+            if blank.true_count:
+                with located(self._source, self._name, rows):
+                    problem = "the line is blank. If that is a class, give it `kd.Label()`."
+                    raise BadValue(arrays.first_row(arrays.to_mask(blank)), problem)
         return Label()
 
     def input_field(self, origin: Origin) -> tuple[Field, str | None]:

@@ -65,7 +65,8 @@ class Padder:
             holder = "the model's input has" if fixed else "`pack_to` is"
             raise DataError(
                 f"{self._encoder.source.locate(row, self.column)}, column {self.column!r}: the row "
-                f"needs {needed} positions, but {holder} {limit}. Give the field a `max_length`"
+                f"needs {needed} positions, but {holder} {limit}. Give the field a `max_length` "
+                "that leaves room for `<BOS>` and `<EOS>`"
                 + (", or the input the shape `(None,)`." if fixed else ".")
             )
         return fixed or needed

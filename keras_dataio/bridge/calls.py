@@ -32,6 +32,8 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
         if arguments["shuffle"] not in (True, False):
             raise ValueError(f"`shuffle` must be True or False. Received: {arguments['shuffle']!r}")
         if arguments["validation_split"]:
+            if codebook is None and train.has_shown_ids:  # The first part would number words anew.
+                codebook = train.codebook
             train, validation = train.split(arguments["validation_split"])
         with binding.explained(codebook, train):
             codebook = binding.agree(codebook, train) or train.codebook

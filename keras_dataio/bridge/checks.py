@@ -55,6 +55,11 @@ def match_labels(model: keras.Model, batcher: Batcher) -> None:
                 )
             continue
         loss = losses.compiled_loss(model, name, names)
+        is_one_a_step = len(batcher.spec(key).shape) == 1 and outputs[name].shape[2:] == (1,)
+        # Keras would drop the output's last axis, and then average the steps before their weights.
+        batcher.widens_target = (
+            batcher.pads_target and is_one_a_step and not batcher.encoder.recipe.functions
+        )
         top = _top_label(model, loss, label, batcher.spec(key), outputs[name].shape)
         if top is not None:
             _check_range(batcher, label, top, loss)

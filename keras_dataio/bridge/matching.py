@@ -10,13 +10,14 @@ from keras_dataio.adapter.mapped import MappedBatcher
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.augmented.nests import declared_inputs
 from keras_dataio.errors import DataError, listed
-from keras_dataio.fields import Spec
+from keras_dataio.fields import Codebook, Spec, Text
 from keras_dataio.layers.preprocessor import Preprocessor
 
 
 def match_inputs(model: keras.Model, encoder: Encoder, *, with_targets: bool) -> Batcher:
     """Batches with just the model's inputs. Some Keras versions misfeed an extra key in silence."""
     _keep_precision(model)
+    _check_masking(model, encoder.codebook)
     network = model.model if isinstance(model, AugmentedModel) else model
     declared = declared_inputs(network)
     mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
@@ -52,6 +53,20 @@ def _keep_precision(model: keras.Model) -> None:
     for layer in model._flatten_layers():
         if layer.autocast and any(isinstance(own, Preprocessor) for own in layer._flatten_layers()):
             layer.autocast = False
+
+
+def _check_masking(model: keras.Model, codebook: Codebook) -> None:
+    layers = (own for own in model._flatten_layers() if getattr(own, "mask_zero", False))
+    texts = {name: own for name, own in codebook.fields.items() if isinstance(own, Text)}
+    # An embedding is known by its size. One that just fits text padded with 0 is for that.
+    sizes = {getattr(layer, "input_dim", 0) for layer in layers}
+    sizes -= {len(own.tokens) for own in texts.values() if not own.tokens.pad_id}
+    for name, field in texts.items():
+        if field.tokens.pad_id and len(field.tokens) <= max(sizes, default=0):
+            raise ValueError(
+                f"`mask_zero=True` masks the id 0, but the tokenizer of {name!r} pads with "
+                f"{field.tokens.pad_id}. Mask by that id yourself. The weights mask a label's."
+            )
 
 
 def _check_fit(key: str, spec: Spec, tensor: Any, where: str) -> None:

@@ -110,15 +110,19 @@ def _per_token(
     masked = output_is_masked(model, batcher)
     if not masked and model.compiled and getattr(model._compile_metrics, "_user_metrics", None):
         warn("`metrics=` would count the padding. Pass them as `weighted_metrics=`.")
+    if (
+        masked
+        and model.compiled
+        and getattr(model._compile_metrics, "_user_weighted_metrics", None)
+    ):
+        warn(
+            "Under `mask_zero=True`, `weighted_metrics=` count batches of long rows too much. Pass "
+            "them as `metrics=`, which follow the mask."
+        )
     if losses.setting(loss, "reduction") not in (None, "sum_over_batch_size", "mean"):
         return None
     (key,) = batcher.label_keys.values()
     padder = batcher.padders[key]
-    if masked and padder.fill:
-        raise ValueError(
-            f"`mask_zero=True` masks the id 0, but the tokenizer of {padder.column!r} pads with "
-            f"{padder.fill}. Leave it out: the weights mask the padding of the label."
-        )
     lengths = padder.extents[: steps and steps * order.batch_size]
     # A pack counts as one row.
     mean_length = max(lengths.sum(dtype=np.int64) / min(len(lengths), order.num_rows), 1e-9)

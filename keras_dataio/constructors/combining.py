@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
+import numpy as np
+
 from keras_dataio.adapter import DataAdapter, Recipe
 from keras_dataio.constructors.assembly import assemble
 from keras_dataio.constructors.options import Options, find_like, make_recipe
@@ -51,6 +53,8 @@ def part_of(prefix: str, data: Any) -> Part:
 def assemble_parts(parts: Sequence[Part], options: Options) -> DataAdapter:
     like, source = find_like(options), Aligned([(prefix, own) for prefix, own, _ in parts])
 
+    _check_same_rows([own for _, own, _ in parts])
+
     def names(attribute: str) -> tuple[str, ...]:
         return tuple(p + name for p, _, own in parts for name in getattr(own, attribute))
 
@@ -85,3 +89,13 @@ def assemble_parts(parts: Sequence[Part], options: Options) -> DataAdapter:
         origins=origins,
     )
     return assemble(source, recipe, like)
+
+
+def _check_same_rows(sources: Sequence[Source]) -> None:
+    everything = np.arange(len(sources[0]))
+    numbers = [own.row_numbers(slice(0, len(own))) for own in sources]
+    chosen = [own for own in numbers if not np.array_equal(own, everything)]
+    if any(not np.array_equal(own, chosen[0]) for own in chosen):
+        raise ValueError(
+            "The parts hold different rows of their sources. Align first, and then split or filter."
+        )

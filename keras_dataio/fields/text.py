@@ -92,7 +92,8 @@ class Text(Field):
         if isinstance(self.vocabulary, Tokenizer):
             raise ValueError("Pass a tokenizer as `tokenizer=`.")
         if not isinstance(self.vocabulary, Vocabulary | None):
-            self.vocabulary = Vocabulary(self.vocabulary)
+            words = Vocabulary(self.vocabulary)[len(SPECIAL_TOKENS) :]
+            self.vocabulary = Vocabulary(own for own in words if own not in (self.bos, self.eos))
         if isinstance(self.transform, Mapping):
             self.transform = Unsaved(self.transform["function"])
         if isinstance(saved := self.tokenizer, Mapping):
@@ -195,7 +196,7 @@ class Text(Field):
             raise BadValue(
                 0, f"the tokenizer gave {ids[bad][0]}, here or later, which is no id of its."
             )
-        return Tokens(ids, lengths, utterances)
+        return Tokens(self.tokenizer.as_words(ids), lengths, utterances)
 
     def summarise(self, prepared: Tokens) -> pa.Table | None:
         return (
@@ -291,6 +292,8 @@ def _named(function: Any) -> dict[str, str] | None:
 
 def _called(function: Any, text: pa.Array, kind: pa.DataType, rule: str) -> pa.Array:
     """A user's function on all rows at once. A gap is an empty text."""
+    if getattr(function, "__objclass__", None) is str:  # Such as `str.split`, for one string.
+        function = functools.partial(map, function)
     result = function(text.fill_null("").to_pylist()) if len(text) else []
     try:
         rows = list(result)

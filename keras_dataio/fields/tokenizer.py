@@ -8,12 +8,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_dataio.errors import BadValue, check_count
+import numpy as np
+
+from keras_dataio.errors import BadValue, DataError, check_count
 from keras_dataio.fields.vocabulary import SPECIAL_TOKENS, Vocabulary
 from keras_dataio.fields.word_lists import ALIASES
 
 _ROLES = ("pad", "bos", "eos", "unk")
-_END_OF_TEXT = "<|endoftext|>"  # GPT's only special token.
+# GPT has one special token for both.
+_OF_TEXT = {"bos": ["<|endoftext|>"], "eos": ["<|end_of_text|>", "<|endoftext|>"]}
 
 
 class Unsaved:
@@ -79,6 +82,12 @@ class Tokenizer(Vocabulary):
         """Each text's ids, without special ones."""
         return self._engine.split(texts)
 
+    def as_words(self, ids: np.ndarray) -> np.ndarray:
+        """Some models find a special token that is spelled in the text, which would end the row."""
+        if isinstance(self._engine, _Function) or self.unk_id == self.pad_id:
+            return ids
+        return np.where(np.isin(ids, [self.pad_id, self.bos_id, self.eos_id]), self.unk_id, ids)
+
     def saved(self) -> dict[str, Any]:
         """As JSON values."""
         ids = {f"{role}_id": getattr(self, f"{role}_id") for role in _ROLES}
@@ -101,7 +110,14 @@ def _engine_for(model: Any, size: int | None, decode: Any) -> Any:
     model = getattr(model, "backend_tokenizer", model)
     if isinstance(model, str | os.PathLike):
         data = Path(model).expanduser().read_bytes()
-        return _HuggingFace(data.decode()) if data.lstrip()[:1] == b"{" else _SentencePiece(data)
+        try:
+            is_json = data.lstrip()[:1] == b"{"
+            return _HuggingFace(data.decode()) if is_json else _SentencePiece(data)
+        except (KeyError, ValueError, RuntimeError) as error:
+            raise DataError(
+                f"{model} is no `tokenizer.json` and no SentencePiece model. A list of words is a "
+                "`vocabulary`."
+            ) from error
     if isinstance(model, Mapping):
         if "function" in model:
             return _Function(Unsaved(model["function"]), model["size"], None)
@@ -146,10 +162,12 @@ class _HuggingFace:
 
     def special(self, role: str) -> int | None:
         """What it puts round a text, or else the special token with a usual name."""
-        marks = self._own.encode("").ids
-        if role in ("bos", "eos") and len(marks) == 2:
-            return int(marks[role == "eos"])
-        names = [*ALIASES[role], *([_END_OF_TEXT] if role in ("bos", "eos") else [])]
+        (word,), marked = self.split(["a"]), self._own.encode("a").ids
+        at = next((i for i in range(len(marked)) if marked[i : i + len(word)] == word), 0)
+        marks = {"bos": marked[:at], "eos": marked[at + len(word) :]}.get(role)
+        if word and marks:
+            return int(marks[0])
+        names = [*ALIASES[role], *_OF_TEXT.get(role, ())]
         unknown = self._own.token_to_id(self._unknown) if role == "unk" and self._unknown else None
         return next((self._added[name] for name in names if name in self._added), unknown)
 

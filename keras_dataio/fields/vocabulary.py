@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,12 +35,21 @@ class Vocabulary(Sequence[str]):
         self.is_open, self._separator, where = words is None, " ", "The vocabulary"
         if isinstance(words, Vocabulary):
             words = words[len(SPECIAL_TOKENS) :]
+        elif isinstance(words, Mapping):
+            words = sorted(words, key=words.__getitem__)
         elif isinstance(words, str | os.PathLike):
             where, words = str(words), read_words(Path(words))
         tokens = [] if words is None else list(words)
         if tuple(tokens[: len(SPECIAL_TOKENS)]) != SPECIAL_TOKENS:
             tokens = [*SPECIAL_TOKENS, *tokens]
         self._tokens = _distinct(tokens, where)
+
+    def _learned(self) -> list[str]:
+        if self.is_open:
+            raise ValueError(
+                "This vocabulary only says what to share. Use `data.vocabulary(name)`."
+            )
+        return self._tokens
 
     def spelled(self, bos: str | None, eos: str | None, separator: str) -> Self:
         """A copy with other names for `<BOS>` and `<EOS>`, that decodes with `separator`."""
@@ -53,7 +62,7 @@ class Vocabulary(Sequence[str]):
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
-        return {token: position for position, token in enumerate(self._tokens)}
+        return {token: position for position, token in enumerate(self._learned())}
 
     @functools.cached_property
     def words(self) -> pa.Array:
@@ -61,10 +70,10 @@ class Vocabulary(Sequence[str]):
         return pa.array(self._tokens[len(SPECIAL_TOKENS) :], TEXT)
 
     def __len__(self) -> int:
-        return len(self._tokens)
+        return len(self._learned())
 
     def __getitem__(self, index: Any) -> Any:
-        return self._tokens[index]
+        return self._learned()[index]
 
     def __contains__(self, token: object) -> bool:
         return token in self._ids
@@ -73,7 +82,7 @@ class Vocabulary(Sequence[str]):
         return isinstance(other, Vocabulary) and self._tokens == other._tokens
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self)} tokens>"
+        return f"<{type(self).__name__} of {len(self._tokens)} tokens>"
 
     def encode(self, tokens: Any) -> Any:
         """The id of a token, or lists in the shape of `tokens`. Unknown ones are `<UNK>`."""

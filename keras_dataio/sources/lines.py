@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from keras_dataio import arrays, cache, files
 from keras_dataio.arrays import TEXT
-from keras_dataio.errors import DataError
+from keras_dataio.errors import DataError, warn
 from keras_dataio.progress import Progress
 from keras_dataio.sources.base import Reading, Rows, Source, find_part, folders_of
 from keras_dataio.sources.cells import to_numbers
@@ -47,6 +47,8 @@ class LinesSource(MemorySource):
                 f"Aligned parts need the same number of lines, but {self.sizes}. "
                 "Look for a lost line, or a blank one at the end."
             )
+        if len({tuple(own.counts) for own in parts}) > len({len(own.counts) for own in parts}):
+            warn(f"The parts' files end at different lines: {self.sizes}. Check their order.")
         self._part_of = {name: part for part in parts for name in part.columns}
         columns = {}
         for name, part in self._part_of.items():
@@ -164,7 +166,8 @@ def _cells(lines: pa.Array, count: int, text: files.TextFile, before: int) -> li
         row = arrays.first_row(bad)
         raise DataError(
             f"{text.path}, line {before + row + 1}: it has {found[row]} tab-separated cells, not "
-            f"{count}. Mend the line, or give every cell a name, with `None` for one to pass over."
+            f"{count}. Mend the line, or give every cell a name, with `None` for one to pass over. "
+            "One name, as in `{'text': path}`, reads whole lines."
         )
     return [pc.list_element(rows, position) for position in range(count)]
 
