@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from keras_dataio import arrays
+from keras_dataio import arrays, cache
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.arrays import Ragged, Shape
 from keras_dataio.errors import DataError
@@ -48,15 +48,19 @@ class Padder:
     def extents(self) -> np.ndarray:
         """For each row and padded axis, the positions that it fills."""
 
-        def measure(rows: Ragged, _: slice) -> np.ndarray:
-            if not self.has_utterances:
-                return np.maximum(rows.lengths - self.is_shifted, 0, dtype=np.int32)[:, None]
-            inner, counts = _utterances(rows)
-            longest = np.zeros(len(counts), np.int32)
-            np.maximum.at(longest, np.repeat(np.arange(len(counts)), counts), inner.lengths)
-            return np.stack([counts, longest], axis=1).astype(np.int32)
+        count, axes = len(self._encoder.source), 1 + self.has_utterances
+        found = cache.per_row(count * axes, np.int32).reshape(count, axes)
 
-        return np.concatenate(self._encoder.survey(self._key, measure))
+        def measure(rows: Ragged, places: slice) -> None:
+            if not self.has_utterances:
+                found[places, 0] = np.maximum(rows.lengths - self.is_shifted, 0)
+                return
+            inner, counts = _utterances(rows)
+            found[places, 0], found[places, 1] = counts, 0
+            np.maximum.at(found[places, 1], np.arange(len(counts)).repeat(counts), inner.lengths)
+
+        self._encoder.survey(self._key, measure)
+        return found
 
     def _width(self, axis: int) -> int:
         row = int(self.extents[:, axis].argmax())

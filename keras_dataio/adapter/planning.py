@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_dataio import cache, splits
 from keras_dataio.adapter.batcher import Batcher
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.buckets import BucketedOrder, Buckets, sort_rows
@@ -54,15 +55,22 @@ def make_order(
 
 def _lengths(batcher: Batcher, buckets: Buckets) -> np.ndarray:
     """As `Text` counts them: before teacher forcing, and for utterances those of the longest."""
-    lengths = {own.column: own.extents[:, -1] + own.is_shifted for own in batcher.padders.values()}
-    if not lengths:
+    padders = {own.column: own for own in batcher.padders.values()}
+    if not padders:
         raise ValueError("`buckets` need an input of text, or of lists that vary in length.")
-    if isinstance(buckets.by, str) and buckets.by not in lengths:
-        raise ValueError(f"`by` must be one of {listed(lengths)}. Received: by={buckets.by!r}")
+    if isinstance(buckets.by, str) and buckets.by not in padders:
+        raise ValueError(f"`by` must be one of {listed(padders)}. Received: by={buckets.by!r}")
+
+    def lengths(rows: slice) -> dict[str, np.ndarray]:
+        return {name: own.extents[rows, -1] + own.is_shifted for name, own in padders.items()}
+
     if not callable(buckets.by):
-        found: np.ndarray = lengths[buckets.by] if buckets.by else np.max(list(lengths.values()), 0)
+        found = cache.per_row(len(batcher.encoder.source), np.int32)
+        for rows in splits.stretches(len(found)):
+            own = lengths(rows)
+            found[rows] = own[buckets.by] if buckets.by else np.max(list(own.values()), axis=0)
         return found
-    found = np.asarray(buckets.by(lengths))
+    found = np.asarray(buckets.by(lengths(slice(None))))
     if (
         found.shape != (len(batcher.encoder.source),)
         or found.dtype.kind not in "iu"
