@@ -219,7 +219,7 @@ def test_a_small_file_is_read_as_the_training_files_were(write):
         True,
         [[1, 0]],
     )
-    inputs = train.inputs()
+    inputs = {key: own for key, own in train.inputs().items() if key in ("d", "gappy")}
     model = compiled(keras.Model(inputs, inputs["d"] * 1 + 0 * inputs["gappy"]))
     assert model.predict(kd.from_tfrecords(small), verbose=0).ravel().tolist() == [7]
 

@@ -228,6 +228,10 @@ def test_metrics_follow_a_mask_whatever_the_batch_size(corpus):
     )
     predicted = model.predict(x["tgt"], verbose=0)
     expected = -np.log(np.take_along_axis(predicted, y[..., None], -1))[y > 0].mean()
-    assert model.evaluate(data, batch_size=2, verbose=0) == pytest.approx([expected] * 2, 1e-4)
-    with pytest.warns(UserWarning, match="Pass them as `metrics=`"):
+    if keras.__version__.startswith(("3.10.", "3.11.")):
+        with pytest.warns(UserWarning, match="would count the padding"):
+            model.evaluate(data, verbose=0)
+    else:
+        assert model.evaluate(data, batch_size=2, verbose=0) == pytest.approx([expected] * 2, 1e-4)
+    with pytest.warns(UserWarning, match="pass them as `metrics=`"):
         compiled(model, SPARSE, weighted_metrics=["accuracy"]).evaluate(data, verbose=0)

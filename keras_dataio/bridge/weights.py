@@ -108,17 +108,7 @@ def _per_token(
     if loss is None or type(model).call is keras.Model.call:
         return None
     masked = output_is_masked(model, batcher)
-    if not masked and model.compiled and getattr(model._compile_metrics, "_user_metrics", None):
-        warn("`metrics=` would count the padding. Pass them as `weighted_metrics=`.")
-    if (
-        masked
-        and model.compiled
-        and getattr(model._compile_metrics, "_user_weighted_metrics", None)
-    ):
-        warn(
-            "Under `mask_zero=True`, `weighted_metrics=` count batches of long rows too much. Pass "
-            "them as `metrics=`, which follow the mask."
-        )
+    _advise_on_metrics(model, masked)
     if losses.setting(loss, "reduction") not in (None, "sum_over_batch_size", "mean"):
         return None
     (key,) = batcher.label_keys.values()
@@ -139,3 +129,17 @@ def _per_token(
         if masked or losses.setting(loss, "ignore_class") == padder.fill
         else unmasked
     )
+
+
+def _advise_on_metrics(model: keras.Model, masked: bool) -> None:
+    """Weighted metrics get the loss's weights, which under a mask have a factor for each batch."""
+    given = model._compile_metrics if model.compiled else None
+    # Before 3.12, Keras's plain metrics ignore a mask.
+    follow_mask = masked and tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 12)
+    if not follow_mask and getattr(given, "_user_metrics", None):
+        warn("`metrics=` would count the padding. Pass them as `weighted_metrics=`.")
+    if masked and getattr(given, "_user_weighted_metrics", None):
+        warn(
+            "Under `mask_zero=True`, `weighted_metrics=` count batches of long rows too much. From "
+            "Keras 3.12 on, pass them as `metrics=`, which follow the mask."
+        )
