@@ -99,8 +99,6 @@ def unnest(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 def row_arrays(column: pa.Array) -> list[np.ndarray]:
     """Each row of a column of numbers as an array of its own shape."""
-    if None not in row_shape(column.type):
-        return list(to_numpy(column)[0])
     rows = []
     for row in range(len(column)):
         values, shape = column[row : row + 1], []

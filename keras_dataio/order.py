@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_dataio.arrays import scramble
+from keras_dataio.arrays import places, scramble
 from keras_dataio.errors import check_count
 
 # Independent random streams from one seed.
@@ -123,9 +123,8 @@ class Order:
         sizes = np.diff(bounds)
         skipped = -(-sizes * rank // count)
         shares = -(-sizes * (rank + 1) // count) - skipped
-        own = np.append(0, np.cumsum(shares))
-        picks = np.arange(own[-1]) + np.repeat(bounds[:-1] + skipped - own[:-1], shares)
-        return Span(epoch, rows[picks], own)
+        picks = np.repeat(bounds[:-1] + skipped, shares) + places(shares)
+        return Span(epoch, rows[picks], np.append(0, np.cumsum(shares)))
 
 
 def shuffler(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:

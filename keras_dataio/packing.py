@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numba
 import numpy as np
 
-from keras_dataio import order
+from keras_dataio import arrays, order
 from keras_dataio.order import Order, Span
 
 _OPEN_PACKS = 64
@@ -74,7 +74,5 @@ class PackedOrder(Order):
             ]
         for span in super()._spans(epoch, first, last, batches_per_span):
             counts = bounds[span.rows + 1] - bounds[span.rows]
-            places = np.arange(counts.sum()) + np.repeat(
-                bounds[span.rows + 1] - counts.cumsum(), counts
-            )
-            yield span._replace(rows=rows[places], packs=counts)
+            picks = np.repeat(bounds[span.rows], counts) + arrays.places(counts)
+            yield span._replace(rows=rows[picks], packs=counts)

@@ -175,10 +175,8 @@ class DataAdapter(keras.utils.PyDataset):
         Args:
             in_memory: Whether to hold them in memory or in the cache folder. By default by size.
         """
-        source = self.with_files()
-        held = Materialized(
-            source, self._readable(), scan.chunks(source, self._readable()), in_memory
-        )
+        source, columns = self.with_files(), self._readable()
+        held = Materialized(source, columns, scan.chunks(source, columns), in_memory)
         return DataAdapter(held, self.recipe, self.like, self._teacher)
 
     def with_recipe(self, **changes: Any) -> "DataAdapter":
@@ -187,8 +185,7 @@ class DataAdapter(keras.utils.PyDataset):
 
     def with_files(self) -> Source:
         """For writers: the raw rows, with the bytes of images in place of their paths."""
-        known = self.known_codebook
-        fields = self.recipe.hints | (known.fields if known else {}) | self.recipe.fields
+        fields = self.recipe.known_fields(self.known_codebook)
         return self.recipe.with_image_files(self.source, fields)
 
     def split(

@@ -55,7 +55,7 @@ def choose_fields(source: Source, recipe: Recipe) -> dict[str, Field]:
         origin = recipe.origin_of(name)
         choosy = recipe.columns is None and origin not in ("arrays", "lines")
         if name in recipe.fields:
-            field = _completed(recipe.fields[name], recipe.hints.get(name))
+            field = _completed(recipe.fields[name], hint)
             chosen[name] = column.settled(field.with_learned({}))
         elif name in recipe.labels:
             chosen[name] = hint or column.label_field(origin)

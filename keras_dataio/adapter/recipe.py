@@ -124,6 +124,10 @@ class Recipe:
     def origin_of(self, column: str) -> Origin:
         return self.origins.get(column, self.origin)
 
+    def known_fields(self, codebook: Codebook | None) -> dict[str, Field]:
+        """Those that need no inference: the user's, or else the codebook's, or else the hints."""
+        return self.hints | (codebook.fields if codebook else {}) | self.fields
+
     def mentions(self) -> Iterator[tuple[str, str]]:
         """Each column named, with the keyword that names it."""
         named = {

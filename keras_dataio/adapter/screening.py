@@ -8,7 +8,7 @@ from keras_dataio.adapter.inference import holds_image_paths, holds_images
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.box_formats import CLASS_KEYS
 from keras_dataio.errors import DataError, warn
-from keras_dataio.fields import Boxes, Codebook, Field, Image, Label, Mask, Text
+from keras_dataio.fields import Boxes, Codebook, Image, Label, Mask, Text
 from keras_dataio.fields.image import is_broken
 from keras_dataio.sources.base import Selection, Source, located
 
@@ -47,7 +47,7 @@ def _without_long_rows(source: Source, recipe: Recipe) -> Source:
 
 
 def _without_missing_targets(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
-    fields: dict[str, Field] = recipe.hints | (like.fields if like else {}) | recipe.fields
+    fields = recipe.known_fields(like)
     # An image may have no boxes.
     boxes = {name: field for name, field in fields.items() if isinstance(field, Boxes)}
     optional = {*boxes, *(own.classes for own in boxes.values()), *(CLASS_KEYS if boxes else ())}
@@ -69,7 +69,7 @@ def _without_missing_targets(source: Source, recipe: Recipe, like: Codebook | No
 
 def _without_broken_images(source: Source, recipe: Recipe, like: Codebook | None) -> Source:
     """Decodes every image and mask once."""
-    known = recipe.hints | (like.fields if like else {}) | recipe.fields
+    known = recipe.known_fields(like)
     candidates = recipe.candidates(source.schema)
     named = [n for n in candidates if n not in recipe.aside or recipe.columns or n in recipe.fields]
     reads_paths = {*recipe.labels, *(named if recipe.columns or recipe.origin == "arrays" else ())}

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio.arrays import TEXT, as_lists, as_strings, list_lengths, text_bytes, to_mask
+from keras_dataio.arrays import TEXT, as_lists, as_strings, list_lengths, sums, text_bytes, to_mask
 
 # The whitespace that the ASCII kernels miss, in UTF-8, by length. None lies above U+3000.
 _OTHERS = [c.encode() for c in map(chr, range(0x1C, 0x3001)) if c.isspace() and c != " "]
@@ -27,10 +27,7 @@ def split_at(text: pa.Array, delimiter: str, keeps_blanks: bool = True) -> pa.Ar
     rows = pc.split_pattern(text, delimiter)
     parts = rows.flatten()
     is_kept = pc.not_equal(parts if keeps_blanks else pc.utf8_trim_whitespace(parts), "")
-    before = np.append(0, to_mask(is_kept).cumsum())
-    return as_lists(
-        parts.filter(is_kept), np.diff(before[np.append(0, list_lengths(rows).cumsum())])
-    )
+    return as_lists(parts.filter(is_kept), sums(to_mask(is_kept), list_lengths(rows)))
 
 
 def split_characters(text: pa.Array) -> pa.Array:

@@ -59,11 +59,13 @@ def _to_edges(boxes: Tensor, box_format: str, size: Size) -> tuple[Tensor, Tenso
     x, y = edges[:, :, 0], edges[:, :, 1]
     if box_formats.is_y_first(box_format):
         x, y = y, x
-    return (x * real(size[1]), y * real(size[0])) if "rel" in box_format else (x, y)
+    if box_formats.is_relative(box_format):
+        x, y = x * real(size[1]), y * real(size[0])
+    return x, y
 
 
 def _from_edges(x: Tensor, y: Tensor, box_format: str, size: Size) -> Tensor:
-    if "rel" in box_format:
+    if box_formats.is_relative(box_format):
         x, y = x / real(size[1]), y / real(size[0])
     edges = ops.stack([y, x] if box_formats.is_y_first(box_format) else [x, y], -2)
     return ops.concatenate(box_formats.from_corners(edges[..., 0], edges[..., 1], box_format), -1)
