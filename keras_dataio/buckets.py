@@ -144,14 +144,18 @@ class BucketedOrder(Order):
     """Training passes over buckets.
 
     The buckets are shuffled and laid end to end, the longest first, and that line is cut at fixed
-    places. So a batch may run on into shorter rows, which fit its widths, as they still do when
-    some rows are left out.
+    places. So a batch may run on into shorter rows, which fit its widths. A row that is left out
+    gives its place to one from the end of the line, and a short batch comes last, so that the
+    other rows have the same batches on any number of ranks.
     """
 
     buckets: tuple[Bucket, ...] = ()
 
     def _sizes(self) -> list[int]:
         return [own.batch_size for own in self.buckets]
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"buckets": self._ends.tolist()}
 
     @functools.cached_property
     def _ends(self) -> np.ndarray:
@@ -168,7 +172,7 @@ class BucketedOrder(Order):
         bounds = np.append(0, np.cumsum(np.repeat(self._sizes(), counts)))
         if at > self.num_rows:
             rest = self.num_rows - bounds[-2]
-            bounds[-1] = bounds[-2] + (0 if self.drop_remainder else rest - rest % self.shard[1])
+            bounds[-1] = bounds[-2] + (0 if self.drop_remainder else rest - rest % self.replicas)
         return (bounds, owners) if bounds[-1] > bounds[-2] else (bounds[:-1], owners[:-1])
 
     @property
@@ -182,14 +186,12 @@ class BucketedOrder(Order):
     def _spans(self, epoch: int, first: int, last: int, batches_per_span: int) -> Iterator[Span]:
         """One batch in each, as their shapes differ."""
         (bounds, owners), rng = self._cuts, order.generator(self.seed, order.SHUFFLE, epoch)
-        spare = np.sort(rng.choice(self.num_rows, self.num_rows - self.rows_per_pass, False))
-        spare -= np.arange(len(spare))
+        spare, stand_ins = self._stand_ins(epoch)
         shuffles = [
             order.shuffler(len(own.rows), rng) if self.shuffle else None for own in self.buckets
         ]
 
         def rows_at(places: np.ndarray) -> np.ndarray:
-            places = places + spare.searchsorted(places, "right")
             cuts, parts = np.append(0, places.searchsorted(self._ends)), []
             for number in np.flatnonzero(np.diff(cuts)).tolist():
                 rows, shuffle = self.buckets[number].rows, shuffles[number]
@@ -197,8 +199,21 @@ class BucketedOrder(Order):
                 parts.append(rows[shuffle(own) if shuffle else own])
             return np.concatenate(parts)
 
-        turns = rng.permutation(len(owners)) if self.shuffle else rows_at(bounds[:-1]).argsort()
-        for batch in turns[first:last].tolist():
-            rows = rows_at(np.arange(bounds[batch], bounds[batch + 1]))
+        full = len(owners) - int(bounds[-1] - bounds[-2] < self.buckets[owners[-1]].batch_size)
+        if self.shuffle:
+            turns = rng.permutation(full)
+        else:
+            turns = rows_at(bounds[:full]).argsort() if full else np.arange(0)
+        for batch in np.append(turns, full)[first:last].tolist():
+            places = np.arange(bounds[batch], bounds[batch + 1])
+            if (gaps := (spare >= places[0]) & (spare <= places[-1])).any():
+                places = np.append(np.setdiff1d(places, spare), stand_ins[gaps])
+            rows = rows_at(np.sort(places))
             span = self._share(epoch, rows, len(rows))
             yield span._replace(widths=self.buckets[owners[batch]].widths)
+
+    def _stand_ins(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the rows that a pass leaves out, in order, and of those that fill them."""
+        rng, end = order.generator(self.seed, order.SPARE, epoch), self.rows_per_pass
+        spare = np.sort(rng.choice(self.num_rows, self.num_rows - end, False))
+        return spare[spare < end], np.setdiff1d(np.arange(end, self.num_rows), spare)

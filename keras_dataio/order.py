@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from keras_dataio.arrays import places, scramble
 from keras_dataio.errors import check_count
 
 # Independent random streams from one seed.
-SHUFFLE, SPLIT, _DRAWS, PACK = range(4)
+SHUFFLE, SPLIT, _DRAWS, PACK, SPARE, SAMPLE, CHAIN = range(7)
 # More rows than this are shuffled by a function, as a list of them would fill the memory.
 _MAX_LISTED_ROWS = 1 << 22
 _ROUNDS = 3
@@ -25,6 +25,7 @@ class Span(NamedTuple):
     Attributes:
         widths: What to pad each array to, if less than the longest of all rows will do.
         packs: How many of `rows` are joined into each row of a batch. `bounds` then count those.
+        whole: The batches of all ranks together, without filler, if these are not them.
     """
 
     epoch: int
@@ -32,6 +33,7 @@ class Span(NamedTuple):
     bounds: np.ndarray
     widths: Widths | None = None
     packs: np.ndarray | None = None
+    whole: "Span | None" = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Order:
         batch_size: Rows in a batch, over all ranks.
         training: Only a training pass may leave rows out.
         shard: `(rank, count)`. Every rank gets its own slice of every batch.
+        devices: Those of each rank. In training they all get equally many rows.
+        filler: How often the last row of a pass is repeated, for the caller to discount.
     """
 
     num_rows: int
@@ -51,23 +55,45 @@ class Order:
     training: bool = False
     drop_remainder: bool = False
     shard: tuple[int, int] = (0, 1)
+    devices: int = 1
+    filler: int = 0
 
     def __post_init__(self) -> None:
         check_count("batch_size", self.batch_size)
         rank, count = self.shard
         if not 0 <= rank < count:
             raise ValueError(f"`shard` must be (rank, count), rank < count. Received: {self.shard}")
-        for size in self._sizes() if self.training else ():
-            if size % count:
-                raise ValueError(
-                    f"{count} ranks cannot take equal shares of batch_size={size}. "
-                    f"Use a multiple of {count}."
-                )
+        if self.training:
+            self.check_shares()
         if self.num_rows and not self.rows_per_pass:
             raise ValueError(
                 f"{self.num_rows} rows do not fill one batch (batch_size={self.batch_size}, "
-                f"drop_remainder={self.drop_remainder}, {count} rank(s))."
+                f"drop_remainder={self.drop_remainder}, {self.replicas} rank(s) or device(s))."
             )
+
+    def check_shares(self) -> None:
+        for size in self._sizes():
+            if size % self.replicas:
+                raise ValueError(
+                    f"{self.replicas} {'ranks' if self.devices == 1 else 'devices'} cannot take "
+                    f"equal shares of batch_size={size}. Use a multiple of {self.replicas}."
+                )
+
+    @property
+    def replicas(self) -> int:
+        return self.shard[1] * self.devices
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved position depends on, as JSON values under the names that users know.
+
+        Ranks and devices are not among them: they only change the few rows that a pass leaves out.
+        """
+        return {
+            "batch_size": [int(size) for size in self._sizes()],
+            "seed": int(self.seed),
+            "shuffle": self.shuffle,
+            "drop_remainder": bool(self.drop_remainder),
+        }
 
     def _sizes(self) -> list[int]:
         return [self.batch_size]
@@ -76,7 +102,7 @@ class Order:
     def rows_per_pass(self) -> int:
         if not self.training:
             return self.num_rows
-        multiple = self.batch_size if self.drop_remainder else self.shard[1]
+        multiple = self.batch_size if self.drop_remainder else self.replicas
         return self.num_rows - self.num_rows % multiple
 
     @property
@@ -113,18 +139,21 @@ class Order:
         rows, size = self._rows(epoch), self.batch_size
         for batch in range(first, last, batches_per_span):
             stop = min(min(batch + batches_per_span, last) * size, self.rows_per_pass)
-            yield self._share(epoch, rows(batch * size, stop), size)
+            filler = self.filler if stop == self.rows_per_pass else 0
+            yield self._share(epoch, rows(batch * size, stop), size, filler)
 
-    def _share(self, epoch: int, rows: np.ndarray, batch_size: int) -> Span:
-        bounds = np.append(np.arange(0, len(rows), batch_size), len(rows))
+    def _share(self, epoch: int, rows: np.ndarray, batch_size: int, filler: int = 0) -> Span:
+        whole = Span(epoch, rows, np.append(np.arange(0, len(rows), batch_size), len(rows)))
         rank, count = self.shard
-        if count == 1:
-            return Span(epoch, rows, bounds)
+        if count == 1 and not filler:
+            return whole
+        rows = np.append(rows, rows[-1:].repeat(filler))
+        bounds = np.append(whole.bounds[:-1], len(rows))
         sizes = np.diff(bounds)
         skipped = -(-sizes * rank // count)
         shares = -(-sizes * (rank + 1) // count) - skipped
         picks = np.repeat(bounds[:-1] + skipped, shares) + places(shares)
-        return Span(epoch, rows[picks], np.append(0, np.cumsum(shares)))
+        return Span(epoch, rows[picks], np.append(0, np.cumsum(shares)), whole=whole)
 
 
 def shuffler(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:

@@ -72,7 +72,11 @@ class PackedOrder(Order):
             rows[self._by_kind] = self.packs.rows[
                 turns[self.packs.kinds[turns].argsort(kind="stable")]
             ]
-        for span in super()._spans(epoch, first, last, batches_per_span):
+
+        def unpacked(span: Span) -> Span:
             counts = bounds[span.rows + 1] - bounds[span.rows]
             picks = np.repeat(bounds[span.rows], counts) + arrays.places(counts)
-            yield span._replace(rows=rows[picks], packs=counts)
+            whole = span.whole and unpacked(span.whole)
+            return span._replace(rows=rows[picks], packs=counts, whole=whole)
+
+        return map(unpacked, super()._spans(epoch, first, last, batches_per_span))

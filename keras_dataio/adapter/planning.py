@@ -20,6 +20,7 @@ def make_order(
     shuffle: bool,
     training: bool,
     shard: tuple[int, int] | None = None,
+    devices: int = 1,
 ) -> Order:
     """Which rows each batch of each pass holds. Only training passes are bucketed or packed."""
     recipe = batcher.encoder.recipe
@@ -30,6 +31,7 @@ def make_order(
         "training": training,
         "drop_remainder": recipe.drop_remainder,
         "shard": shard or (0, 1),
+        "devices": devices,
     }
     # Read with a model's codebook, a file may have other rows than its adapter.
     count = len(batcher.encoder.source)
@@ -41,7 +43,8 @@ def make_order(
         raise ValueError("The buckets set their own batch sizes. Leave `batch_size` out.")
     extents = {key: own.extents for key, own in batcher.padders.items()}
     lengths = _lengths(batcher, recipe.buckets)
-    found = sort_rows(recipe.buckets, lengths, extents, shared["batch_size"], shared["shard"][1])
+    replicas = shared["shard"][1] * devices
+    found = sort_rows(recipe.buckets, lengths, extents, shared["batch_size"], replicas)
 
     def respecting_fixed(key: str, widths: Any) -> tuple[int, ...]:
         return tuple(a or b for a, b in zip(batcher.padders[key].fixed, widths, strict=True))
