@@ -7,6 +7,7 @@ from keras_dataio import layers
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
+from keras_dataio.bridge.checkpoint import Checkpoint
 from keras_dataio.buckets import Buckets
 from keras_dataio.constructors.combining import align
 from keras_dataio.constructors.generated import from_range, synthetic
@@ -31,6 +32,7 @@ from keras_dataio.fields import (
     Tokenizer,
     Vocabulary,
 )
+from keras_dataio.iterators import Iterators
 from keras_dataio.presets.config import ImageDatasetConfig
 from keras_dataio.presets.dataset import ImageDataset
 from keras_dataio.sources.records.feature import Feature
@@ -42,6 +44,7 @@ __all__ = [
     "Boxes",
     "Buckets",
     "Categorical",
+    "Checkpoint",
     "Codebook",
     "DataAdapter",
     "DataError",
@@ -50,6 +53,7 @@ __all__ = [
     "Image",
     "ImageDataset",
     "ImageDatasetConfig",
+    "Iterators",
     "Label",
     "Mask",
     "Numeric",

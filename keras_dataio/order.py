@@ -88,10 +88,11 @@ class Order:
 
         Ranks and devices are not among them: they only change the few rows that a pass leaves out.
         """
+        sizes = [int(size) for size in self._sizes()]
         return {
-            "batch_size": [int(size) for size in self._sizes()],
+            "batch_size": sizes if len(set(sizes)) > 1 else sizes[0],
             "seed": int(self.seed),
-            "shuffle": self.shuffle,
+            "shuffle": bool(self.shuffle),
             "drop_remainder": bool(self.drop_remainder),
         }
 
@@ -107,7 +108,11 @@ class Order:
 
     @property
     def batches_per_pass(self) -> int:
-        return -(-self.rows_per_pass // self.batch_size)
+        return int(-(-self.rows_per_pass // self.batch_size))
+
+    def position(self, epoch: int, batch: int) -> int:
+        """The place of a pass's batch in the series. On fewer ranks the pass may have had more."""
+        return epoch * self.batches_per_pass + min(batch, self.batches_per_pass)
 
     def _rows(self, epoch: int) -> Callable[[int, int], np.ndarray]:
         """Gives the rows between two places in one pass, for all ranks together."""

@@ -1,7 +1,7 @@
 """From encoded rows to the batches that Keras gets: structure, padding and weights."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -19,8 +19,8 @@ from keras_dataio.order import Order, Span
 from keras_dataio.threads import Prefetcher
 
 Batch = Any
-# From a block's targets, its batches' bounds and the padded width to a factor for each row.
-Reweigh = Callable[[Encoded, np.ndarray, int], np.ndarray]
+# From a block's targets, its span and the padded width to a factor for each row.
+Reweigh = Callable[[Encoded, Span, int], np.ndarray]
 
 _BLOCK_BYTES = 2**21
 _MAX_IMAGES_PER_BLOCK = 256
@@ -160,7 +160,7 @@ class Batcher:
             else:
                 y = taken[key]
                 if self.reweigh:
-                    factors = self.reweigh(y, span.bounds, 1).astype(np.float32)
+                    factors = self.reweigh(y, span, 1).astype(np.float32)
                     weights = factors if weights is None else weights * factors
             arrays.append(y)
         if self.stacks_labels:
@@ -180,7 +180,7 @@ class Batcher:
         else:
             mask = Ragged.from_lengths(weights.repeat(rows.lengths), target.lengths).pad(width)
         if self.reweigh:
-            mask *= self.reweigh(target, span.bounds, width).astype(np.float32)[:, None]
+            mask *= self.reweigh(target, span, width).astype(np.float32)[:, None]
         y = target.pad(width, self.padders[key].fill)
         return y[..., None] if self.widens_target else y, mask
 
@@ -203,7 +203,7 @@ class Batcher:
         for start, stop in itertools.pairwise(block.bounds.tolist()):
             yield self.structure([array[start:stop] for array in block.arrays])
 
-    def batches(self, order: Order, start: int, steps: int) -> Iterator[Batch]:
+    def batches(self, order: Order, start: int, steps: int) -> Generator[Batch, None, None]:
         with closing(self.blocks(order, start, steps)) as blocks:
             for block in blocks:
                 yield from self.cut(block)

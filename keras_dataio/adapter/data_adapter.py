@@ -3,10 +3,8 @@
 import copy
 import dataclasses
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 import keras
@@ -15,13 +13,14 @@ import pyarrow as pa
 
 from keras_dataio import arrays, order, splits
 from keras_dataio.adapter import scan, splitting
-from keras_dataio.adapter.batcher import Batch, Batcher, Block
+from keras_dataio.adapter.batcher import Batch, Batcher
+from keras_dataio.adapter.batches import Batches
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.learning import learn
 from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
 from keras_dataio.adapter.planning import make_order
 from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
-from keras_dataio.adapter.tf_dataset import to_tf_dataset
+from keras_dataio.adapter.tf_dataset import epochs_as_dataset
 from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
 from keras_dataio.fields import Boxes, Categorical, Codebook, Label, Mask, Text
 from keras_dataio.layers.inputs import make_inputs
@@ -131,33 +130,35 @@ class DataAdapter(keras.utils.PyDataset):
         shuffle: bool = False,
         epoch: int = 0,
         shard: tuple[int, int] | None = None,
-    ) -> Iterator[Batch]:
-        """One pass as NumPy batches: `x`, `(x, y)` or `(x, y, weights)`.
+        *,
+        epochs: int | None = 1,
+    ) -> Batches:
+        """NumPy batches: `x`, `(x, y)` or `(x, y, weights)`. The iterator's state can be saved.
 
         Args:
             batch_size: Rows in a batch, over all ranks.
             shuffle: Makes it the training pass that `fit` runs in `epoch`, random crops included.
             shard: `(rank, count)` gives one rank's share of each batch. In a training pass the
                 shares are equal, which leaves out fewer than `count` rows.
+            epochs: The number of passes, or `None` for no end.
         """
-        check_count("epoch", epoch, minimum=0)
         plan = make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle, shard=shard)
-        return self._batcher.batches(plan, epoch * plan.batches_per_pass, plan.batches_per_pass)
+        return Batches(self._batcher, plan, epoch, epochs)
 
     def training_steps(self, batch_size: int | None = None) -> int:
         """The batches in a training pass. With buckets or packing it is not `len(data)`."""
         return make_order(self._batcher, batch_size, shuffle=True, training=True).batches_per_pass
 
-    def to_tf_dataset(self, batch_size: int | None = None, shuffle: bool = False) -> Any:
-        """The same batches as a `tf.data.Dataset`. Each iteration over it is the next epoch."""
-        plan = make_order(self._batcher, batch_size, shuffle=shuffle, training=shuffle)
-        batcher, steps, epochs = self._batcher, plan.batches_per_pass, itertools.count()
+    def to_tf_dataset(
+        self, batch_size: int | None = None, shuffle: bool = False, input_context: Any = None
+    ) -> Any:
+        """The same batches as a `tf.data.Dataset`. Each iteration over it is the next epoch.
 
-        def blocks() -> Iterator[Block]:
-            with closing(batcher.blocks(plan, next(epochs) * steps, steps)) as running:
-                yield from running
-
-        return to_tf_dataset(batcher, blocks, plan, steps)
+        Args:
+            input_context: A `tf.distribute.InputContext`. Each global batch of `batch_size` rows
+                then gives one element for each replica of this input pipeline.
+        """
+        return epochs_as_dataset(self._batcher, batch_size, shuffle, input_context)
 
     def to_arrow(self, indices: Any = None) -> pa.Table:
         """The raw rows at `indices`, or all: every column, typed, with missing cells null."""

@@ -3,8 +3,9 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 
 import keras
 
@@ -17,10 +18,15 @@ from keras_dataio.fields import Codebook
 
 @dataclass
 class Memory:
-    """What earlier calls of `fit` on a model leave for later ones."""
+    """What earlier calls of `fit` on a model leave for later ones.
+
+    Attributes:
+        fits: For each folder of checkpoints, the epochs at which the calls that used it ended.
+    """
 
     codebook: Codebook | None = None
     passes_done: Fraction = Fraction(0)
+    fits: dict[Path, list[int]] = field(default_factory=dict)
 
 
 _memories: "weakref.WeakKeyDictionary[keras.Model, Memory]" = weakref.WeakKeyDictionary()

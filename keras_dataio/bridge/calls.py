@@ -8,9 +8,10 @@ import keras
 from keras_dataio import losses
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.adapter.planning import make_order
-from keras_dataio.bridge import binding, checks, weights
+from keras_dataio.bridge import binding, checks, filler, weights
 from keras_dataio.bridge.feed import Feed
 from keras_dataio.bridge.matching import match_inputs
+from keras_dataio.bridge.replicas import Replicas, find_replicas
 from keras_dataio.bridge.running import run
 from keras_dataio.errors import DataError, check_count, warn
 from keras_dataio.fields import Codebook
@@ -25,7 +26,7 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
     _check_validation_arguments(arguments)
     batch_size = arguments["batch_size"]
     feeds: dict[str, Feed] = {}
-    codebook = binding.find_codebook(model)
+    codebook, replicas = binding.find_codebook(model), find_replicas(model)
 
     if train is not None:
         _refuse_targets(arguments)
@@ -41,7 +42,14 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
             with_targets = _wants_targets(model, train, codebook)
             batcher = match_inputs(model, train.encoder(codebook), with_targets=with_targets)
         shuffle = bool(arguments["shuffle"])
-        order = make_order(batcher, batch_size, shuffle=shuffle, training=True)
+        order = make_order(
+            batcher,
+            batch_size,
+            shuffle=shuffle,
+            training=True,
+            shard=replicas.shard,
+            devices=replicas.devices,
+        )
         checks.match_labels(model, batcher)
         checks.check_pixels(model, batcher, order)
         batcher.reweigh = weights.reweigh(model, batcher, arguments["class_weight"], order)
@@ -49,6 +57,7 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
         if steps is not None:
             check_count("steps_per_epoch", steps)
         feeds["train"] = Feed(batcher, order, steps)
+        feeds["train"].options["class_weight"] = weights.described(arguments["class_weight"])
         arguments |= {
             "x": feeds["train"],
             "validation_split": 0.0,
@@ -62,10 +71,12 @@ def fit(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) 
         if arguments["validation_batch_size"] is not None:
             batch_size = arguments["validation_batch_size"]
         steps = arguments["validation_steps"]
-        feeds["test"] = _ordered_feed(model, validation, codebook, batch_size, steps, scored=True)
+        feeds["test"] = _ordered_feed(
+            model, validation, codebook, batch_size, steps, replicas, scored=True
+        )
         arguments |= {"validation_data": feeds["test"], "validation_steps": None}
 
-    return run(model, original, arguments, feeds)
+    return run(model, original, arguments, feeds, replicas)
 
 
 def evaluate(model: keras.Model, arguments: Arguments, original: Callable[..., Any]) -> Any:
@@ -83,11 +94,17 @@ def _run_in_order(
     data = _adapter(arguments, "x")
     if data is None:
         raise ValueError("Pass the adapter as `x`.")
-    codebook = binding.find_codebook(model)
+    codebook, replicas = binding.find_codebook(model), find_replicas(model, mode == "predict")
     feed = _ordered_feed(
-        model, data, codebook, arguments["batch_size"], arguments["steps"], scored=mode == "test"
+        model,
+        data,
+        codebook,
+        arguments["batch_size"],
+        arguments["steps"],
+        replicas,
+        scored=mode == "test",
     )
-    return run(model, original, arguments | {"x": feed, "steps": None}, {mode: feed})
+    return run(model, original, arguments | {"x": feed, "steps": None}, {mode: feed}, replicas)
 
 
 def _ordered_feed(
@@ -96,6 +113,7 @@ def _ordered_feed(
     codebook: Codebook | None,
     batch_size: int | None,
     steps: int | None,
+    replicas: Replicas,
     *,
     scored: bool,
 ) -> Feed:
@@ -108,7 +126,14 @@ def _ordered_feed(
     batcher = match_inputs(model, data.encoder(codebook), with_targets=with_targets)
     if agreed is None:
         binding.refuse_if_learned(data, batcher)
-    order = make_order(batcher, batch_size, shuffle=False, training=False)
+    order = make_order(
+        batcher,
+        batch_size,
+        shuffle=False,
+        training=False,
+        shard=replicas.shard,
+        devices=replicas.devices,
+    )
     if steps is not None:
         check_count("steps", steps)
         if steps > order.batches_per_pass:
@@ -119,7 +144,7 @@ def _ordered_feed(
             steps = None
     checks.match_labels(model, batcher)
     batcher.reweigh = weights.reweigh(model, batcher, None, order, steps)
-    return Feed(batcher, order, steps)
+    return Feed(batcher, filler.filled(order, steps), steps)
 
 
 def _wants_targets(model: keras.Model, data: DataAdapter, codebook: Codebook) -> bool:

@@ -1,5 +1,6 @@
 """Hands one call's batches to Keras, in the form that each backend wants."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,9 @@ class Feed(data_adapter.DataAdapter):
 
     Attributes:
         error: What a worker raised. TensorFlow would pass on only its text.
+        options: The arguments of `fit` that shape the batches, as JSON values.
+        epoch_iterator: Keras's, which asks for `num_batches` only once.
+        super_batch: How many batches Keras asked for at a time, on JAX.
     """
 
     def __init__(self, batcher: Batcher, order: Order, steps: int | None) -> None:
@@ -27,7 +31,10 @@ class Feed(data_adapter.DataAdapter):
         self.whole_passes = steps is None
         self.error: Exception | None = None
         self._steps = steps or order.batches_per_pass
-        self._position = 0
+        self.options: dict[str, Any] = {"steps_per_epoch": steps and int(steps)}
+        self.epoch_iterator: Any = None
+        self.super_batch = 1
+        self._position = self._skipped = 0
         self._ready: Prefetcher[Span, Block] | None = None
         self._open: set[Prefetcher[Span, Block]] = set()
         self._closed = False
@@ -48,14 +55,16 @@ class Feed(data_adapter.DataAdapter):
     def partial_batch_size(self) -> int | None:
         return self.order.rows_per_pass % self.batch_size or None
 
-    def start(self, position: int) -> None:
+    def start(self, position: int, skipped: int = 0) -> None:
         """Ends what is running and starts work on the epoch that begins at batch `position`."""
         self._stop()
-        self._position = position
+        self._position, self._skipped = position, skipped
+        if self.epoch_iterator is not None:
+            self.epoch_iterator._num_batches = self._steps - skipped
         self._ready = self._prefetch()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self.epoch_iterator = True, None
         self._stop()
 
     def _stop(self) -> None:
@@ -64,7 +73,8 @@ class Feed(data_adapter.DataAdapter):
             self._open.pop().close()
 
     def _prefetch(self) -> Prefetcher[Span, Block]:
-        blocks = self.batcher.blocks(self.order, self._position, self._steps)
+        start, steps = self._position + self._skipped, self._steps - self._skipped
+        blocks = self.batcher.blocks(self.order, start, steps)
         self._open.add(blocks)
         return blocks
 
@@ -87,16 +97,24 @@ class Feed(data_adapter.DataAdapter):
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Iterator[Batch]:
         batches = self.get_numpy_iterator()
+        if not super_batch:
+            return batches
         # Only the Keras versions that have this helper ask for it.
-        return (
-            data_adapter_utils.super_batch_iterator(batches, super_batch)
-            if super_batch
-            else batches
-        )
+        grouped, self.super_batch = data_adapter_utils.super_batch_iterator, super_batch
+        if not self.order.filler:
+            return grouped(batches, super_batch)
+        # The batch with filler must not be stacked, so the last group is made to look short.
+        whole = itertools.islice(batches, (self._steps - 1) // super_batch * super_batch)
+        return itertools.chain(grouped(whole, super_batch), grouped(batches, super_batch + 1))
 
     def get_torch_dataloader(self) -> Iterator[Batch]:
         for batch in self.get_numpy_iterator():
             yield keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
 
     def get_tf_dataset(self) -> Any:
-        return to_tf_dataset(self.batcher, self._blocks, self.order, self._steps)
+        return to_tf_dataset(self.batcher, self._blocks, self.order)
+
+    def symbolic_batch(self) -> Batch:
+        return self.batcher.structure(
+            [keras.KerasTensor((self.batch_size, *s.shape), s.dtype) for s in self.batcher.specs]
+        )

@@ -9,6 +9,12 @@ import keras
 _GROUPS = ("trainable_variables", "non_trainable_variables", "metrics_variables")
 
 
+def sync(model: keras.Model) -> None:
+    """Gives the variables their newest values."""
+    if keras.backend.backend() == "jax":
+        model.jax_state_sync()
+
+
 def remember(model: keras.Model) -> None:
     """Call before a loop starts. The first step replaces these references, so nothing is copied."""
     if keras.backend.backend() != "jax":

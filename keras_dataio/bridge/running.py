@@ -1,15 +1,20 @@
-"""Runs one Keras call over feeds: tells them the epoch, and cleans up however it ends."""
+"""Runs one Keras call over feeds, with our callbacks added, and cleans up however it ends."""
 
-import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from fractions import Fraction
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
 
-from keras_dataio.bridge import binding, jax_state
+from keras_dataio.adapter.fingerprint import fingerprint
+from keras_dataio.bridge import jax_state
+from keras_dataio.bridge.checkpoint import checkpointing
+from keras_dataio.bridge.conductor import Conductor
 from keras_dataio.bridge.feed import Feed
+from keras_dataio.bridge.replicas import BACKEND, Replicas
+from keras_dataio.bridge.shadowing import shadowed
+
+_SAME_DATA = "Each must open all the data, with the same options: the adapter divides it."
 
 
 def run(
@@ -17,12 +22,23 @@ def run(
     original: Callable[..., Any],
     arguments: dict[str, Any],
     feeds: dict[str, Feed],
+    replicas: Replicas,
 ) -> Any:
     """Calls Keras's own method. `feeds` has some of the keys "train", "test" and "predict"."""
-    _refuse_several_processes(model)
-    with _callbacks(model, arguments, _Conductor(model, feeds)) as callbacks:
+    for feed in feeds.values() if replicas.processes > 1 else ():
+        own = fingerprint(feed.batcher.encoder, feed.order, with_images=False)
+        replicas.check_alike(own | {"steps": feed.num_batches}, _SAME_DATA)
+    conductor = Conductor(model, feeds, replicas)
+    with ExitStack() as stack:
+        callbacks = stack.enter_context(_callbacks(model, arguments, conductor))
+        arguments = {**arguments, "callbacks": callbacks}
+        if "train" in feeds:
+            stack.enter_context(
+                checkpointing(model, arguments, feeds["train"], conductor, replicas)
+            )
+        stack.enter_context(_watching_the_build(model, replicas))
         try:
-            return original(**{**arguments, "callbacks": callbacks})
+            return original(**arguments)
         except BaseException as error:
             jax_state.restore(model)
             # TensorFlow wraps a worker's exception in one of its own.
@@ -32,58 +48,34 @@ def run(
                         raise feed.error from None
             raise
         finally:
-            for feed in feeds.values():
-                feed.close()
+            conductor.close()
 
 
-class _Conductor(keras.callbacks.Callback):
-    """Starts each feed at the right position. Only a callback is told the true epoch."""
+def _watching_the_build(model: keras.Model, replicas: Replicas) -> Any:
+    """Keras passes its epoch iterator to nothing but the method that builds the model."""
+    name = "_maybe_symbolic_build" if hasattr(model, "_maybe_symbolic_build") else "_symbolic_build"
+    original = getattr(model, name)
 
-    def __init__(self, model: keras.Model, feeds: dict[str, Feed]) -> None:
-        super().__init__()
-        self._target, self._feeds = model, feeds
-        self._origin: int | None = None
+    def build(iterator: Any = None, data_batch: Any = None) -> None:
+        if isinstance(feed := getattr(iterator, "data_adapter", None), Feed):
+            feed.epoch_iterator = iterator
+            # Keras would average the replicas' first batches, which may differ in size.
+            if BACKEND == "tensorflow" and replicas.devices > 1:
+                iterator, data_batch = None, feed.symbolic_batch()
+        original(iterator=iterator, data_batch=data_batch)
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        jax_state.remember(self._target)
-        feed = self._feeds.get("train")
-        if feed is None:
-            return
-        memory, per_pass = binding.memory(self._target), feed.order.batches_per_pass
-        if self._origin is None:
-            binding.bind(self._target, feed.batcher.encoder.codebook)
-            # A call that counts from 0 again, as in a loop of `fit(epochs=1)`, goes on from the
-            # last one. A call that states its epoch gets that epoch.
-            done = Fraction(0) if epoch else memory.passes_done
-            self._origin = math.ceil((math.ceil(done) if feed.whole_passes else done) * per_pass)
-        position = self._origin + epoch * feed.num_batches
-        memory.passes_done = Fraction(position + feed.num_batches, per_pass)
-        feed.start(position)
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        self._start("test")
-
-    def on_predict_begin(self, logs: Any = None) -> None:
-        self._start("predict")
-
-    def _start(self, mode: str) -> None:
-        jax_state.remember(self._target)
-        if mode in self._feeds:
-            self._feeds[mode].start(0)
+    return shadowed(model, name, build)
 
 
 @contextmanager
 def _callbacks(
-    model: keras.Model, arguments: dict[str, Any], conductor: _Conductor
+    model: keras.Model, arguments: dict[str, Any], conductor: Conductor
 ) -> Iterator[Any]:
     """The call's callbacks with the conductor first."""
     given, data = arguments["callbacks"], arguments["x"]
     if isinstance(given, keras.callbacks.CallbackList):
-        given.callbacks.insert(0, conductor)
-        try:
+        with shadowed(given, "callbacks", [conductor, *given.callbacks]):
             yield given
-        finally:
-            given.callbacks.remove(conductor)
         return
     callbacks = [conductor, *keras.tree.flatten(given or [])]
     if not isinstance(data, Feed):
@@ -104,30 +96,3 @@ def _callbacks(
     finally:
         if own._executor is not None:
             own._executor.shutdown()
-
-
-def _refuse_several_processes(model: keras.Model) -> None:
-    """Each process would train on every row, and evaluation would count each several times."""
-    backend = keras.backend.backend()
-    several = False
-    if backend == "jax":
-        import jax
-
-        several = jax.process_count() > 1 and keras.distribution.distribution() is not None
-    elif backend == "torch":
-        import torch.distributed as distributed
-
-        several = (
-            distributed.is_available()
-            and distributed.is_initialized()
-            and distributed.get_world_size() > 1
-        )
-    elif backend == "tensorflow":
-        import tensorflow as tf
-
-        several = isinstance(model.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
-    if several:
-        raise NotImplementedError(
-            "`fit`, `evaluate` and `predict` do not divide an adapter among several processes. "
-            "Feed each one `data.batches(shard=(rank, count))`."
-        )

@@ -6,13 +6,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_dataio import losses
+from keras_dataio import arrays, losses
 from keras_dataio.adapter.batcher import Batcher, Reweigh
+from keras_dataio.bridge.replicas import BACKEND
 from keras_dataio.bridge.tracing import output_is_masked
 from keras_dataio.errors import listed, shown, warn
 from keras_dataio.fields import Label
 from keras_dataio.fields.statistics import Sketch
-from keras_dataio.order import Order
+from keras_dataio.order import Order, Span
 
 _NEEDS_ONE_CLASS = (
     "`class_weight` needs one label with one class a row. Otherwise put the weights in a column "
@@ -27,6 +28,13 @@ def reweigh(
     if class_weight is not None:
         return _by_class(batcher, class_weight)
     return _per_token(model, batcher, order, steps) if batcher.pads_target else None
+
+
+def described(class_weight: Any) -> Any:
+    """As a JSON value."""
+    if not isinstance(class_weight, Mapping):
+        return class_weight
+    return {str(key): float(value) for key, value in class_weight.items()}
 
 
 def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
@@ -57,7 +65,7 @@ def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
             f"{listed(present.tolist(), 10)}. For a regression, use a `weight=` column."
         )
     table = np.array([by_id.get(class_id, 1.0) for class_id in present.tolist()])
-    return lambda y, bounds, width: table[np.searchsorted(present, _class_ids(y))]
+    return lambda y, span, width: table[np.searchsorted(present, _class_ids(y))]
 
 
 def _count_classes(y: Any, rows: slice) -> Sketch:
@@ -117,18 +125,36 @@ def _per_token(
     # A pack counts as one row.
     mean_length = max(lengths.sum(dtype=np.int64) / min(len(lengths), order.num_rows), 1e-9)
 
-    def unmasked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
-        return np.full(bounds[-1], width / mean_length)
+    def unmasked(target: Any, span: Span, width: int) -> np.ndarray:
+        return np.full(span.bounds[-1], width / mean_length)
 
-    def already_masked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
+    def already_masked(target: Any, span: Span, width: int) -> np.ndarray:
+        """JAX divides by the tokens of a global batch, and the others by those of a device."""
+        tokens, bounds = target.lengths, span.bounds
+        if BACKEND != "jax":
+            bounds = _by_device(bounds, order.devices)
         sizes = np.diff(bounds)
-        return np.repeat(np.add.reduceat(target.lengths, bounds[:-1]) / sizes / mean_length, sizes)
+        if BACKEND == "jax" and (whole := span.whole):
+            tokens, bounds = padder.extents[whole.rows, 0], whole.bounds
+            tokens = tokens if whole.packs is None else arrays.sums(tokens, whole.packs)
+        return np.repeat(
+            np.add.reduceat(tokens, bounds[:-1]) / np.diff(bounds) / mean_length, sizes
+        )
 
     return (
         already_masked
         if masked or losses.setting(loss, "ignore_class") == padder.fill
         else unmasked
     )
+
+
+def _by_device(bounds: np.ndarray, devices: int) -> np.ndarray:
+    """As TensorFlow divides batches: in equal shares, rounded up, for as long as the rows last."""
+    if devices == 1:
+        return bounds
+    shares = -(-np.diff(bounds) // devices)
+    cuts = bounds[:-1, None] + shares[:, None] * np.arange(devices + 1)
+    return np.unique(np.minimum(cuts, bounds[1:, None]))
 
 
 def _advise_on_metrics(model: keras.Model, masked: bool) -> None:

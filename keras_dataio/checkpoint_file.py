@@ -1,0 +1,67 @@
+"""A checkpoint's file: a tree of JSON values and arrays in one `.npz`. Reading it runs no code."""
+
+import contextlib
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_dataio.errors import DataError
+
+FORMAT = 1
+
+_HEADER, _ARRAY = "header", "__array__"
+
+
+def write(path: Path, contents: dict[str, Any]) -> None:
+    """Whenever the process or the machine dies, `path` is whole: the old file or the new one."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: Any) -> dict[str, Any]:
+        array, name = np.asarray(value), str(len(arrays))
+        if array.dtype.hasobject:
+            raise TypeError(f"A checkpoint holds JSON values and arrays. Received: {value!r}")
+        # As bytes, since the format has no name for bfloat16.
+        arrays[name] = array.ravel().view(np.uint8)
+        return {_ARRAY: name, "dtype": str(array.dtype), "shape": array.shape}
+
+    header = json.dumps({"format": FORMAT, **contents}, default=set_aside)
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    unfinished = path.with_suffix(".part")
+    try:
+        with unfinished.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
+
+
+def read(path: Path) -> dict[str, Any] | None:
+    """`None` if there is no such file."""
+    if not path.exists():
+        return None
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+
+            def put_back(node: dict[str, Any]) -> Any:
+                if _ARRAY not in node:
+                    return node
+                return arrays[node[_ARRAY]].view(node["dtype"]).reshape(node["shape"])[()]
+
+            contents = json.loads(arrays[_HEADER].tobytes(), object_hook=put_back)
+    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        raise DataError(
+            f"{path} is damaged, or is no checkpoint ({error}). Delete it to start anew."
+        ) from None
+    if contents["format"] != FORMAT:
+        raise DataError(
+            f"{path} has format {contents['format']!r}, and this version of keras_dataio reads "
+            f"format {FORMAT}. Upgrade keras_dataio."
+        )
+    return contents
