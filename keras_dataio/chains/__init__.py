@@ -1,0 +1,1 @@
+"""Batches inside `jit` and `scan`. Only `compiled.py` imports JAX, at the first `Chain`."""
