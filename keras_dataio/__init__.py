@@ -8,6 +8,7 @@ from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
 from keras_dataio.buckets import Buckets
+from keras_dataio.chains.chain import Chain
 from keras_dataio.constructors.combining import align
 from keras_dataio.constructors.generated import from_range, synthetic
 from keras_dataio.constructors.images import from_image_folder
@@ -42,6 +43,7 @@ __all__ = [
     "Boxes",
     "Buckets",
     "Categorical",
+    "Chain",
     "Codebook",
     "DataAdapter",
     "DataError",

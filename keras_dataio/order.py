@@ -156,9 +156,11 @@ class Order:
         return Span(epoch, rows[picks], np.append(0, np.cumsum(shares)), whole=whole)
 
 
-def shuffler(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+def shuffler(
+    count: int, rng: np.random.Generator, most_listed: int = _MAX_LISTED_ROWS
+) -> Callable[[np.ndarray], np.ndarray]:
     """Gives the numbers at some places of a random permutation."""
-    return _permutation(count, rng) if count > _MAX_LISTED_ROWS else rng.permutation(count).take
+    return _permutation(count, rng) if count > most_listed else rng.permutation(count).take
 
 
 def _permutation(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
