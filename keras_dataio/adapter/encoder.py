@@ -1,6 +1,7 @@
 """A source seen through a codebook: any rows, as numbers."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
@@ -12,13 +13,16 @@ from keras_dataio.adapter import scan
 from keras_dataio.adapter.learning import Chunk
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.adapter.scenes import Scene, image_of
+from keras_dataio.adapter.strata import strata_of
 from keras_dataio.arrays import Ragged
 from keras_dataio.errors import DataError, listed, no_such_column, warn
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
+from keras_dataio.sampling import Strata
 from keras_dataio.sources.base import Rows, Source, located, row_list
 from keras_dataio.sources.derived import Grouped
+from keras_dataio.sources.named import Named, class_names
 
 Result = TypeVar("Result")
 
@@ -46,7 +50,14 @@ class Encoder:
                 f"{source.name} was opened with {conflict}. Leave the option out, or use a new "
                 "codebook and model."
             )
+        self._as_opened = source
         source = source.conform(codebook.reading, codebook.label_columns)
+        named = {
+            name: classes
+            for name in codebook.reading.get("named", ())
+            if (classes := class_names(recipe.hints.get(name)))
+        }
+        source = Named(source, named) if named else source
         groups = {
             n: g for n, g in codebook.groups_in(source.schema).items() if n not in recipe.groups
         }
@@ -85,6 +96,14 @@ class Encoder:
         budget = (declared if isinstance(declared, Image) else Image).cache_mb * 2**20
         return Scene(self.source, name, self._fields, self.recipe.seed, budget)
 
+    @functools.cached_property
+    def strata(self) -> Strata | None:
+        """What training passes draw from, if the data is mixed or balanced."""
+        sampling = self.recipe.sampling
+        # Weights name the classes as they were opened, and a codebook may spell them otherwise.
+        source = self._as_opened if len(self._as_opened) == len(self.source) else self.source
+        return None if sampling is None else strata_of(source, sampling)
+
     @property
     def has_labels(self) -> bool:
         labels = self.codebook.labels
@@ -116,19 +135,27 @@ class Encoder:
             self._loaded.update(new)
 
     def take(
-        self, rows: Rows, keys: Collection[str], epoch: int | None = None, keeps: bool = True
+        self,
+        rows: Rows,
+        keys: Collection[str],
+        epoch: int | None = None,
+        keeps: bool = True,
+        places: np.ndarray | None = None,
     ) -> dict[str, Encoded]:
         """The slots at `rows`.
 
         Args:
             epoch: Makes it a training pass, with random crops.
             keeps: Whether decoded images are worth keeping for another pass.
+            places: Those of the rows in a pass that repeats some. Crops then go by them.
         """
         taken = {key: _gather(self._kept[key], rows) for key in keys if key in self._kept}
         columns = {key: self.slots[key].parts[0][0] for key in keys} if self._scenes else {}
         for image, scene in self._scenes.items():
             if own := {k: name for k, name in columns.items() if self._images.get(name) == image}:
-                made = scene.encode(row_list(rows, len(self.source)), own.values(), epoch, keeps)
+                made = scene.encode(
+                    row_list(rows, len(self.source)), own.values(), epoch, keeps, places
+                )
                 taken |= {key: made[name] for key, name in own.items()}
         if rest := [key for key in keys if key not in taken]:
             for key, part in self._encode(rows, rest, {}).items():

@@ -1,4 +1,4 @@
-"""Chooses the order of a pass: plain, in buckets of like length, or packed."""
+"""Chooses the order of a pass: plain, sampled, in buckets of like length, or packed."""
 
 import dataclasses
 from typing import Any
@@ -8,9 +8,10 @@ import numpy as np
 from keras_dataio import cache, splits
 from keras_dataio.adapter.batcher import Batcher
 from keras_dataio.adapter.recipe import Recipe
-from keras_dataio.buckets import BucketedOrder, Buckets, sort_rows
-from keras_dataio.errors import listed
+from keras_dataio.buckets import Bucket, BucketedOrder, Buckets, sort_rows
+from keras_dataio.errors import check_count, listed
 from keras_dataio.order import Order
+from keras_dataio.sampling import Balance, PooledOrder, SampledOrder, Sampling
 
 
 def make_order(
@@ -22,7 +23,7 @@ def make_order(
     shard: tuple[int, int] | None = None,
     devices: int = 1,
 ) -> Order:
-    """Which rows each batch of each pass holds. Only training passes are bucketed or packed."""
+    """Which rows each batch of each pass holds. Only training passes are other than plain."""
     recipe = batcher.encoder.recipe
     shared: dict[str, Any] = {
         "batch_size": recipe.batch_size if batch_size is None else batch_size,
@@ -37,23 +38,50 @@ def make_order(
     count = len(batcher.encoder.source)
     if training and any(own.room for own in batcher.padders.values()):
         return _packed(batcher, recipe, shared)
+    if training and recipe.sampling:
+        return _sampled(batcher, recipe.sampling, shared)
     if not (training and recipe.buckets):
         return Order(count, **shared)
     if recipe.buckets.has_own_sizes and batch_size is not None:
         raise ValueError("The buckets set their own batch sizes. Leave `batch_size` out.")
+    return BucketedOrder(count, **shared, buckets=_buckets(batcher, recipe.buckets, shared))
+
+
+def _sampled(batcher: Batcher, sampling: Sampling, shared: dict[str, Any]) -> Order:
+    encoder, size = batcher.encoder, shared["batch_size"]
+    count = sampling.rows_per_epoch or len(encoder.source)
+    check_count("batch_size", size)
+    if shared["drop_remainder"] and count > size:  # Rows that are never drawn keep their turn.
+        count -= count % size
+    method = f"balanced(by={sampling.by!r})" if isinstance(sampling, Balance) else "mix"
+    shared = shared | {"strata": encoder.strata, "method": method}
+    if not (buckets := encoder.recipe.buckets):
+        return SampledOrder(count, **shared)
+    if buckets.has_own_sizes:
+        raise ValueError(
+            "Each pass over mixed or balanced data draws other lengths, so `Buckets(tokens=)` and "
+            "`Buckets(batch_sizes=)` would give it no fixed number of steps. Use `batch_size`."
+        )
+    found = _buckets(batcher, buckets, shared)
+    numbers = cache.per_row(len(encoder.source), np.min_scalar_type(len(found)))
+    for number, bucket in enumerate(found):
+        numbers[bucket.rows] = number
+    return PooledOrder(count, **shared, buckets=numbers, widths=tuple(own.widths for own in found))
+
+
+def _buckets(batcher: Batcher, buckets: Buckets, shared: dict[str, Any]) -> tuple[Bucket, ...]:
     extents = {key: own.extents for key, own in batcher.padders.items()}
-    lengths = _lengths(batcher, recipe.buckets)
-    replicas = shared["shard"][1] * devices
-    found = sort_rows(recipe.buckets, lengths, extents, shared["batch_size"], replicas)
+    lengths = _lengths(batcher, buckets)
+    replicas = shared["shard"][1] * shared["devices"]
+    found = sort_rows(buckets, lengths, extents, shared["batch_size"], replicas)
 
     def respecting_fixed(key: str, widths: Any) -> tuple[int, ...]:
         return tuple(a or b for a, b in zip(batcher.padders[key].fixed, widths, strict=True))
 
-    buckets = tuple(
+    return tuple(
         dataclasses.replace(own, widths={k: respecting_fixed(k, w) for k, w in own.widths.items()})
         for own in found
     )
-    return BucketedOrder(count, **shared, buckets=buckets)
 
 
 def _lengths(batcher: Batcher, buckets: Buckets) -> np.ndarray:
@@ -95,6 +123,11 @@ def _packed(batcher: Batcher, recipe: Recipe, shared: dict[str, Any]) -> Order:
         )
     if recipe.buckets:
         raise ValueError("Packed rows all have one width. Leave `buckets` out.")
+    if recipe.sampling:
+        raise ValueError(
+            "Each pass over mixed or balanced data draws other lengths, so `kd.Text(pack_to=)` "
+            "would give it no fixed number of steps. Use `buckets=True`, or pack a `kd.concat`."
+        )
     lengths = np.hstack([own.extents for own in padders])
     room = np.array([min(own.room or 0, own.fixed[0] or own.room or 0) for own in padders])
     packs = Packs.of(lengths, room, recipe.seed)

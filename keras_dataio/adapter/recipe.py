@@ -11,6 +11,7 @@ from keras_dataio.buckets import Buckets
 from keras_dataio.errors import check_count, listed, no_such_column
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
 from keras_dataio.fields.visual import Visual
+from keras_dataio.sampling import Sampling
 from keras_dataio.sources.base import Source
 from keras_dataio.sources.derived import FileContents
 
@@ -55,6 +56,7 @@ class Recipe:
         withholds_labels: Whether the label's column holds only a placeholder.
         split_by: The columns whose groups a split has kept apart, so that no model can learn them.
         functions: Those given to `DataAdapter.map`, in order.
+        sampling: How training passes draw rows, if not each once.
     """
 
     origin: Origin
@@ -79,6 +81,7 @@ class Recipe:
     withholds_labels: bool = False
     split_by: tuple[str, ...] = ()
     functions: tuple[Callable[..., Any], ...] = ()
+    sampling: Sampling | None = None
 
     def __post_init__(self) -> None:
         check_count("batch_size", self.batch_size)

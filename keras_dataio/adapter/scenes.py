@@ -53,11 +53,17 @@ class Scene:
         self._lock = threading.Lock()
 
     def encode(
-        self, rows: np.ndarray, names: Collection[str], epoch: int | None, keeps: bool
+        self,
+        rows: np.ndarray,
+        names: Collection[str],
+        epoch: int | None,
+        keeps: bool,
+        places: np.ndarray | None,
     ) -> Arrays:
-        """An `epoch` makes it a training pass. Without `keeps`, nothing new is kept."""
+        """See `Encoder.take`."""
         if epoch is not None and self._field.crop == "random":
-            draws = order.draws(self._seed, epoch, rows, windows.DRAWS).tolist()
+            numbers = rows if places is None else places
+            draws = order.draws(self._seed, epoch, numbers, windows.DRAWS).tolist()
             return self._make(rows, names, draws, keeps)
         if not (keeps and self._can_keep_finished(names)):
             return self._make(rows, names, None, keeps)

@@ -4,57 +4,60 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from keras_dataio import arrays, cache, dates, order, splits
 from keras_dataio.adapter import scan, text_types
+from keras_dataio.adapter.classes import MAX_CLASSES, classes_of
 from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.adapter.strata import parts_of
 from keras_dataio.errors import BadValue, DataError
 from keras_dataio.fields import Date
 from keras_dataio.fields.lookup import to_names
+from keras_dataio.sampling import Mixture
 from keras_dataio.sources.base import Source, located
+from keras_dataio.sources.concatenated import repeated_source
 
 # With fewer rows than this for each distinct value, a label is a quantity or a sentence.
 _MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
-_MAX_CLASSES = 1 << 17
 
 
 def at_random(
     source: Source, recipe: Recipe, sizes: Sequence[int], seed: int, stratify: str | bool
 ) -> np.ndarray:
-    """`True` stratifies by the first label that looks like classes, and a name by that column."""
+    """A name stratifies by that column. `True` does by the label, and by the parts of a mix."""
+    if (repeated := repeated_source(source)) is not None:
+        raise DataError(
+            f"Some rows of {repeated.name} are in several of the combined parts, so a split could "
+            "put one on both sides. Split first, and combine the training parts."
+        )
     if isinstance(stratify, str):
-        classes = _classes(source, stratify, _MAX_CLASSES)
+        classes = classes_of(source, stratify)
         if classes is None:
             raise DataError(f"{source.name}, column {stratify!r}: too many values to stratify by.")
-        return splits.at_random(classes, sizes, seed)
-    for label in recipe.labels if stratify else ():
+        return splits.at_random(classes.ids, sizes, seed)
+    # The rest must have room for a row of each class.
+    room = min(len(source) - sum(sizes), MAX_CLASSES)
+    ids = _label_classes(source, recipe.labels if stratify else (), room)
+    if stratify and isinstance(mixture := recipe.sampling, Mixture):
+        count = int(ids.max()) + 1
+        if len(mixture.weights) <= room:
+            cells = parts_of(source, mixture)
+            if len(mixture.weights) * count <= room:
+                cells *= count
+                cells += ids
+            ids = cells
+    return splits.at_random(ids, sizes, seed)
+
+
+def _label_classes(source: Source, labels: Sequence[str], most: int) -> np.ndarray:
+    """Each row's class by the first label that looks like classes, or else 0."""
+    for label in labels:
         kind = source.schema[label]
         rows_each = _MIN_ROWS_PER_NUMBER if arrays.is_number(kind) else _MIN_ROWS_PER_NAME
-        # The rest must have room for a row of each class.
-        limit = min(len(source) // rows_each, len(source) - sum(sizes), _MAX_CLASSES)
-        if not arrays.is_list(kind) and (classes := _classes(source, label, limit)) is not None:
-            return splits.at_random(classes, sizes, seed)
-    return splits.at_random(np.broadcast_to(np.uint8(0), len(source)), sizes, seed)
-
-
-def _classes(source: Source, name: str, limit: int) -> np.ndarray | None:
-    """An id for each row's value, with 0 for a gap; `None` if over `limit` values differ."""
-    ids, known = cache.per_row(len(source), np.int32), pa.array([], arrays.TEXT)
-    for rows in scan.chunks(source, [name]):
-        column = source.column(name, rows)
-        if (
-            not arrays.is_list(column.type)
-            and pc.count_distinct(column[: 2 * limit]).as_py() > limit
-        ):
-            return None
-        with located(source, name, rows):
-            codes = to_names(column)
-        known = pa.concat_arrays([known, codes.distinct]).unique()
-        if len(known) > limit:
-            return None
-        ids[rows] = codes.ids(known, first=1, unknown=0, gap=0)
-    return ids
+        limit = min(len(source) // rows_each, most)
+        if not arrays.is_list(kind) and (classes := classes_of(source, label, limit)):
+            return classes.ids
+    return np.broadcast_to(np.uint8(0), len(source))
 
 
 def by_group(source: Source, names: Sequence[str], sizes: Sequence[int], seed: int) -> np.ndarray:

@@ -1,18 +1,89 @@
 """Adapters that are made of others."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from keras_dataio.adapter import DataAdapter, Recipe
+from keras_dataio.adapter.strata import mixture_of
 from keras_dataio.constructors.assembly import assemble
+from keras_dataio.constructors.joining import join
 from keras_dataio.constructors.options import Options, find_like, make_recipe
+from keras_dataio.errors import shown
 from keras_dataio.sources.aligned import Aligned
 from keras_dataio.sources.base import Source
 
 Part = tuple[str, Source, Recipe]
+
+
+def concat(*parts: DataAdapter | Iterable[DataAdapter], **options: Unpack[Options]) -> DataAdapter:
+    """Adapters end to end, as if their rows were in one file. They may be of different formats.
+
+    Columns are matched by name, and one codebook is learned from all rows.
+
+    Args:
+        *parts: Adapters, or a list of them.
+        **options: As for `from_dict`. By default those of the parts, which must then agree.
+    """
+    found = _adapters("concat", parts)
+    for data in found:
+        _refuse_sampled(data, "`concat`", "Combine it with `kd.mix`, or sample after `concat`.")
+    return join(found, options)
+
+
+def mix(
+    *parts: DataAdapter | Iterable[DataAdapter] | Sequence[float],
+    weights: Sequence[float] | None = None,
+    rows_per_epoch: int | None = None,
+    **options: Unpack[Options],
+) -> DataAdapter:
+    """`concat`, with training passes in which each part has a set share of the rows.
+
+    A part goes through all of its rows before it repeats one, across epochs too. `evaluate`,
+    `predict` and indexing still see each row once, in order.
+
+    Args:
+        *parts: Adapters, or a list of them, which `weights` may follow.
+        weights: One for each part, in proportion to its share. Equal by default.
+        rows_per_epoch: The rows of a training pass. By default as many as the parts have together.
+        **options: As for `concat`.
+    """
+    given: Any = parts
+    if weights is None and len(given) > 1 and _are_numbers(given[-1]):
+        *given, weights = given
+    found = _adapters("mix", given)
+    inner = [(own.source, own.recipe.sampling) for own in found]
+    return join(found, options, mixture_of(inner, weights, rows_per_epoch))
+
+
+def _are_numbers(values: Any) -> bool:
+    is_list = isinstance(values, list | tuple | np.ndarray)
+    return is_list and not any(isinstance(own, DataAdapter) for own in values)
+
+
+def _adapters(function: str, parts: Iterable[Any]) -> list[DataAdapter]:
+    found = []
+    for own in parts:
+        is_list = isinstance(own, Iterable) and not isinstance(own, DataAdapter | str | Mapping)
+        found += [_adapter(function, data) for data in (own if is_list else [own])]
+    if not found:
+        raise ValueError(f"`{function}` needs at least one adapter.")
+    return found
+
+
+def _adapter(function: str, data: Any) -> DataAdapter:
+    if not isinstance(data, DataAdapter):
+        raise TypeError(
+            f"`{function}` takes adapters, such as `kd.from_dict(...)`. Received: {shown(data)}"
+        )
+    return data
+
+
+def _refuse_sampled(data: DataAdapter, function: str, remedy: str) -> None:
+    if data.recipe.sampling:
+        raise ValueError(f"{data!r} is mixed or balanced, which {function} would undo. {remedy}")
 
 
 def align(
@@ -38,8 +109,7 @@ def align(
 
 
 def part_of(prefix: str, data: Any) -> Part:
-    if not isinstance(data, DataAdapter):
-        raise TypeError(f"`align` takes adapters, such as `kd.from_dict(...)`. Received: {data!r}")
+    _refuse_sampled(_adapter("align", data), "`align`", "Align first, and then mix or balance.")
     if data.skipped_rows or data.discarded_rows:
         raise ValueError(
             f"{data!r} has lost rows, so the rest would meet the wrong ones. Give `skip_bad_rows`, "
