@@ -8,7 +8,7 @@ from keras_dataio.adapter import DataAdapter
 from keras_dataio.augmented import AugmentedModel
 from keras_dataio.bridge import wrap as _wrap
 from keras_dataio.buckets import Buckets
-from keras_dataio.constructors.combining import align
+from keras_dataio.constructors.combining import align, concat, mix
 from keras_dataio.constructors.generated import from_range, synthetic
 from keras_dataio.constructors.images import from_image_folder
 from keras_dataio.constructors.records import from_tf_dataset, from_tfrecords
@@ -58,6 +58,7 @@ __all__ = [
     "Tokenizer",
     "Vocabulary",
     "align",
+    "concat",
     "from_aligned_text",
     "from_csv",
     "from_dict",
@@ -69,6 +70,7 @@ __all__ = [
     "from_tfrecords",
     "layers",
     "load_embedding",
+    "mix",
     "read_vectors",
     "synthetic",
     "write_tfrecords",

@@ -26,6 +26,7 @@ class Span(NamedTuple):
         widths: What to pad each array to, if less than the longest of all rows will do.
         packs: How many of `rows` are joined into each row of a batch. `bounds` then count those.
         whole: The batches of all ranks together, without filler, if these are not them.
+        places: Those of `rows` in their pass, if it may hold a row more than once.
     """
 
     epoch: int
@@ -34,6 +35,7 @@ class Span(NamedTuple):
     widths: Widths | None = None
     packs: np.ndarray | None = None
     whole: "Span | None" = None
+    places: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,10 @@ class Order:
             "shuffle": self.shuffle,
             "drop_remainder": bool(self.drop_remainder),
         }
+
+    def visits(self, rows: slice) -> np.ndarray:
+        """How often a pass draws each of the rows, on average."""
+        return np.ones(rows.stop - rows.start)
 
     def _sizes(self) -> list[int]:
         return [self.batch_size]

@@ -17,6 +17,14 @@ def stretches(rows: int) -> list[slice]:
     return [slice(start, min(start + _STRETCH, rows)) for start in range(0, rows, _STRETCH)]
 
 
+def counts_of(classes: np.ndarray, count: int) -> np.ndarray:
+    """The rows in each of `count` classes."""
+    counts = np.zeros(count, np.int64)
+    for rows in stretches(len(classes)):
+        counts += np.bincount(classes[rows], minlength=count)
+    return counts
+
+
 def sizes_of(rows: int, fractions: Sequence[float]) -> list[int]:
     """The rows that each fraction stands for."""
     if not (fractions and all(0 < fraction < 1 for fraction in fractions) and sum(fractions) < 1):
@@ -34,9 +42,7 @@ def at_random(classes: np.ndarray, sizes: Sequence[int], seed: int) -> np.ndarra
     """Divides every class in the same proportions, keeping at least one of its rows in the rest."""
     rng = generator(seed, SPLIT)
     count = int(classes.max()) + 1
-    left = np.zeros(count, np.int64)
-    for rows in stretches(len(classes)):
-        left += np.bincount(classes[rows], minlength=count)
+    left = counts_of(classes, count)
     quotas = _quotas(left, sizes, rng)
     parts = cache.per_row(len(classes), np.uint8)
     for rows in stretches(len(classes)):

@@ -141,8 +141,9 @@ class Batcher:
         return (x, y, *rest[len(y) :])
 
     def block(self, span: Span, training: bool) -> Block:
+        epoch, keeps = span.epoch if training else None, training or self._is_repeated
         taken: dict[str, Any] = self.encoder.take(
-            span.rows, self._needed, span.epoch if training else None, training or self._is_repeated
+            span.rows, self._needed, epoch, keeps, span.places
         )
         widths = span.widths or {
             key: own.widths if span.packs is None else (own.fixed[0] or own.room or 0,)

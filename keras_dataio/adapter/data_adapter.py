@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays, order, splits
-from keras_dataio.adapter import scan, splitting
+from keras_dataio.adapter import scan, splitting, strata
 from keras_dataio.adapter.batcher import Batch, Batcher, Block
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.learning import learn
@@ -230,6 +230,7 @@ class DataAdapter(keras.utils.PyDataset):
         rows = [Selection(source, splits.rows_of(parts, part)) for part in range(len(sizes) + 1)]
         rest = DataAdapter(rows[0], recipe, self.like, self._teacher)
         teacher = rest if self._teacher is None else self._teacher
+        recipe = dataclasses.replace(recipe, sampling=None)
         return rest, *(DataAdapter(own, recipe, self.like, teacher) for own in rows[1:])
 
     def select(self, indices: Any) -> "DataAdapter":
@@ -259,6 +260,29 @@ class DataAdapter(keras.utils.PyDataset):
         """
         recipe = dataclasses.replace(self.recipe, functions=(*self.recipe.functions, function))
         return DataAdapter(self.source, recipe, self.like, self._teacher)
+
+    def balanced(
+        self,
+        by: Key | None = None,
+        weights: Mapping[Any, float] | None = None,
+        *,
+        rows_per_epoch: int | None = None,
+    ) -> "DataAdapter":
+        """The same rows, with training passes that draw equally many from each class.
+
+        Args:
+            by: The column of the classes. By default the label.
+            weights: Other shares than 1 for some classes, by name or value.
+            rows_per_epoch: The rows of a training pass. By default `num_rows`.
+        """
+        name = None if by is None else self._named(by, "by")[0]
+        recipe = strata.balanced(self.source, self.recipe, name, weights, rows_per_epoch)
+        return DataAdapter(self.source, recipe, self.like, self._teacher)
+
+    @property
+    def teacher(self) -> "DataAdapter | None":
+        """For `concat`: the training part of the split that this is another part of."""
+        return self._teacher
 
     @functools.cached_property
     def codebook(self) -> Codebook:

@@ -23,7 +23,7 @@ def verdict_on(source: Source, name: str) -> Verdict | None:
         with located(source, name, rows):
             return cells.examine(as_text(source.column(name, rows)), cells.Spelling()).evidence
 
-    if "kinds" in source.reading:
+    if "kinds" in source.reading and name not in source.reading.get("untyped", ()):
         return None
     counts = examine(scan.sample_rows(source, _SAMPLE_ROWS)).counts
     if (

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_dataio import losses
+from keras_dataio import losses, splits
 from keras_dataio.adapter.batcher import Batcher, Reweigh
 from keras_dataio.bridge.tracing import output_is_masked
 from keras_dataio.errors import listed, shown, warn
@@ -25,11 +25,11 @@ def reweigh(
 ) -> Reweigh | None:
     """`steps` is the number of batches, if only the first few are seen."""
     if class_weight is not None:
-        return _by_class(batcher, class_weight)
+        return _by_class(batcher, class_weight, order)
     return _per_token(model, batcher, order, steps) if batcher.pads_target else None
 
 
-def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
+def _by_class(batcher: Batcher, class_weight: Any, order: Order) -> Reweigh:
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
     if not (is_balanced or isinstance(class_weight, Mapping)):
         raise ValueError(
@@ -41,7 +41,9 @@ def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
         raise ValueError(_NEEDS_ONE_CLASS)
     names = fields[0].learned.get("classes")
     (key,) = batcher.label_keys.values()
-    present, counts = Sketch.exact(batcher.encoder.survey(key, _count_classes))
+    # As passes draw them, so that balanced sampling is not corrected a second time.
+    drawn = batcher.encoder.survey(key, lambda y, rows: _count_classes(y, order.visits(rows)))
+    present, counts = Sketch.exact(drawn)
     if is_balanced:
         by_id = dict(zip(present.tolist(), counts.sum() / len(counts) / counts, strict=True))
     else:
@@ -60,10 +62,10 @@ def _by_class(batcher: Batcher, class_weight: Any) -> Reweigh:
     return lambda y, bounds, width: table[np.searchsorted(present, _class_ids(y))]
 
 
-def _count_classes(y: Any, rows: slice) -> Sketch:
+def _count_classes(y: Any, visits: np.ndarray) -> Sketch:
     if y.ndim > 1 and y.shape[1] > 1 and not np.allclose(y.sum(axis=1), 1, atol=0.01):
         raise ValueError(_NEEDS_ONE_CLASS)
-    return Sketch(*np.unique(_class_ids(y), return_counts=True))
+    return Sketch.exact([Sketch(_class_ids(y)[visits > 0], visits[visits > 0])])
 
 
 def _class_ids(y: Any) -> np.ndarray:
@@ -114,8 +116,9 @@ def _per_token(
     (key,) = batcher.label_keys.values()
     padder = batcher.padders[key]
     lengths = padder.extents[: steps and steps * order.batch_size]
+    tokens = sum(order.visits(rows) @ lengths[rows, 0] for rows in splits.stretches(len(lengths)))
     # A pack counts as one row.
-    mean_length = max(lengths.sum(dtype=np.int64) / min(len(lengths), order.num_rows), 1e-9)
+    mean_length = max(tokens / (order.num_rows if order.training else len(lengths)), 1e-9)
 
     def unmasked(target: Any, bounds: np.ndarray, width: int) -> np.ndarray:
         return np.full(bounds[-1], width / mean_length)

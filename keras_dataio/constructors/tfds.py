@@ -58,9 +58,8 @@ def from_tfds(
     groups = _box_groups(leaves, mentioned(options))
     named = leaves | {group: leaves[member] for group, (member,) in groups.items()}
     targets = {name: named[name] for name in recipe.labels if name in named}
-    hints = {
-        name: _hint(leaf, features, name in {*targets, *groups}) for name, leaf in named.items()
-    }
+    as_labels = {*targets, *groups, *(like.labels if like else ())}
+    hints = {name: _hint(leaf, features, name in as_labels) for name, leaf in named.items()}
     if "classes" in groups and isinstance(boxes := hints.get("boxes"), Boxes):
         hints["boxes"] = dataclasses.replace(boxes, classes="classes")
     if inputs and targets.keys() >= set(inputs):  # A pair of languages, the other way round.

@@ -41,7 +41,7 @@ def standard_column(pieces: Sequence[pa.Array]) -> Pieces:
     pieces = [standard_piece(piece) for piece in pieces]
     filled = [piece for piece in pieces if piece.null_count < len(piece)] or pieces
     kinds = dict.fromkeys(_standard_type(piece.type) for piece in filled)
-    kind = functools.reduce(_common_type, kinds)
+    kind = functools.reduce(common_type, kinds)
     for piece in filled if len(kinds) > 1 and pa.types.is_floating(kind) else ():
         if pa.types.is_integer(piece.type) and pc.max(pc.abs(piece)).as_py() > 2**53:
             raise TypeError("it holds both floats and integers that no float can hold.")
@@ -89,10 +89,10 @@ def _standard_type(kind: pa.DataType) -> pa.DataType:
     return pa.float64() if pa.types.is_decimal(kind) else kind
 
 
-def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     if is_list(first) and is_list(second):
         sizes = {getattr(kind, "list_size", None) for kind in (first, second)}
-        inner = _common_type(first.value_type, second.value_type)
+        inner = common_type(first.value_type, second.value_type)
         return pa.large_list(inner) if None in sizes or len(sizes) > 1 else pa.list_(inner, *sizes)
     schemas = [pa.schema({"column": kind}) for kind in (first, second)]
     try:

@@ -28,6 +28,7 @@ class Source(ABC):
         has_own_arrays: Whether its arrays are the user's own, which a copy would double.
         skipped: How many bad rows were left out, at the user's wish.
         discarded: How many were left out for their length.
+        is_selection: Whether `row_numbers` may be other than 0, 1, 2, ...
     """
 
     name: str
@@ -35,7 +36,7 @@ class Source(ABC):
     index: tuple[str, ...] = ()
     categories: frozenset[str] = frozenset()
     on_disk = False
-    has_own_arrays = False
+    has_own_arrays = is_selection = False
     skipped = discarded = 0
 
     @abstractmethod
@@ -55,6 +56,11 @@ class Source(ABC):
     def row_numbers(self, rows: Rows) -> np.ndarray:
         """The rows' numbers before any were selected."""
         return row_list(rows, len(self))
+
+    @property
+    def root(self) -> "Source":
+        """The source whose rows `row_numbers` counts."""
+        return self
 
     def folders(self, rows: Rows, column: str) -> list[Path] | None:
         """For each row, the folder of the file that it is in, if the rows come from files."""
@@ -81,7 +87,7 @@ class View(Source):
         self.name, self.schema, self.index = source.name, source.schema, source.index
         self.categories, self.on_disk = source.categories, source.on_disk
         self.has_own_arrays, self.skipped = source.has_own_arrays, source.skipped
-        self.discarded = source.discarded
+        self.discarded, self.is_selection = source.discarded, source.is_selection
 
     def __len__(self) -> int:
         return len(self._source)
@@ -94,6 +100,10 @@ class View(Source):
 
     def row_numbers(self, rows: Rows) -> np.ndarray:
         return self._source.row_numbers(rows)
+
+    @property
+    def root(self) -> Source:
+        return self._source.root
 
     def folders(self, rows: Rows, column: str) -> list[Path] | None:
         return self._source.folders(rows, column)
@@ -108,7 +118,7 @@ class Selection(View):
 
     def __init__(self, source: Source, rows: np.ndarray) -> None:
         super().__init__(source)
-        self.rows = rows
+        self.rows, self.is_selection = rows, True
 
     def __len__(self) -> int:
         return len(self.rows)

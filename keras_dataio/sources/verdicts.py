@@ -26,7 +26,7 @@ from keras_dataio.spelling import ANSWER_WORDS, BOOLEAN_WORDS, WEAK_GAP_MARKERS
 # One typo must not turn a column of numbers into thousands of categories.
 _MAX_STRAY_SHARE, _MIN_VALUES_BESIDE_ONE_STRAY = 0.1, 5
 _FALL_BACK_ON_TEXT = ("boolean", "any", "names")
-_MAY_BE_CATEGORIES = ("na", "n/a")
+MAY_BE_CATEGORIES = ("na", "n/a")
 
 
 @dataclass
@@ -182,7 +182,7 @@ class Judge:
         return [
             marker
             for marker in markers
-            if not (marker.lower() in _MAY_BE_CATEGORIES and spellings == 2)
+            if not (marker.lower() in MAY_BE_CATEGORIES and spellings == 2)
             and not (codes and marker.lower() == "na" and letter_case(marker) in total.flags)
         ]
 
