@@ -10,7 +10,7 @@ from keras_dataio.bridge import wrap as _wrap
 from keras_dataio.bridge.checkpoint import Checkpoint
 from keras_dataio.buckets import Buckets
 from keras_dataio.chains.chain import Chain
-from keras_dataio.constructors.combining import align
+from keras_dataio.constructors.combining import align, concat, mix
 from keras_dataio.constructors.generated import from_range, synthetic
 from keras_dataio.constructors.images import from_image_folder
 from keras_dataio.constructors.records import from_tf_dataset, from_tfrecords
@@ -64,6 +64,7 @@ __all__ = [
     "Tokenizer",
     "Vocabulary",
     "align",
+    "concat",
     "from_aligned_text",
     "from_csv",
     "from_dict",
@@ -75,6 +76,7 @@ __all__ = [
     "from_tfrecords",
     "layers",
     "load_embedding",
+    "mix",
     "read_vectors",
     "synthetic",
     "write_tfrecords",
