@@ -209,7 +209,7 @@ class BucketedOrder(Order):
             if (gaps := (spare >= places[0]) & (spare <= places[-1])).any():
                 places = np.append(np.setdiff1d(places, spare), stand_ins[gaps])
             rows = rows_at(np.sort(places))
-            span = self._share(epoch, rows, len(rows))
+            span = self._share(epoch, rows.take, range(len(rows)), len(rows))
             yield span._replace(widths=self.buckets[owners[batch]].widths)
 
     def _stand_ins(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:

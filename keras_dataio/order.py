@@ -17,6 +17,8 @@ _ROUNDS = 3
 
 
 Widths = Mapping[str, tuple[int, ...]]
+# From some places in a pass to the rows that are there.
+RowsAt = Callable[[np.ndarray], np.ndarray]
 
 
 class Span(NamedTuple):
@@ -25,7 +27,7 @@ class Span(NamedTuple):
     Attributes:
         widths: What to pad each array to, if less than the longest of all rows will do.
         packs: How many of `rows` are joined into each row of a batch. `bounds` then count those.
-        whole: The batches of all ranks together, without filler, if these are not them.
+        whole: Gives the batches of all ranks together, without filler, if these are not them.
         places: Those of `rows` in their pass, if it may hold a row more than once.
     """
 
@@ -34,8 +36,13 @@ class Span(NamedTuple):
     bounds: np.ndarray
     widths: Widths | None = None
     packs: np.ndarray | None = None
-    whole: "Span | None" = None
+    whole: Callable[[], "Span"] | None = None
     places: np.ndarray | None = None
+
+    def changed(self, change: Callable[["Span"], "Span"]) -> "Span":
+        """Applies `change` to it and to its `whole`."""
+        whole = self.whole
+        return change(self)._replace(whole=whole and (lambda: change(whole())))
 
 
 @dataclass(frozen=True)
@@ -120,18 +127,16 @@ class Order:
         """The place of a pass's batch in the series. On fewer ranks the pass may have had more."""
         return epoch * self.batches_per_pass + min(batch, self.batches_per_pass)
 
-    def _rows(self, epoch: int) -> Callable[[int, int], np.ndarray]:
-        """Gives the rows between two places in one pass, for all ranks together."""
+    def _rows(self, epoch: int) -> RowsAt:
         if self.shuffle:
-            permute = shuffler(self.num_rows, generator(self.seed, SHUFFLE, epoch))
-            return lambda start, stop: permute(np.arange(start, stop))
+            return shuffler(self.num_rows, generator(self.seed, SHUFFLE, epoch))
         # The rows left out move on each epoch, so that none is left out for good.
         spare = self.num_rows - self.rows_per_pass
         gap = (self.rows_per_pass - epoch * spare) % self.num_rows
         wrapped = max(gap + spare - self.num_rows, 0)
 
-        def in_order(start: int, stop: int) -> np.ndarray:
-            rows = np.arange(start + wrapped, stop + wrapped)
+        def in_order(places: np.ndarray) -> np.ndarray:
+            rows = places + wrapped
             return rows + spare * (rows >= gap) if spare else rows
 
         return in_order
@@ -150,31 +155,34 @@ class Order:
         rows, size = self._rows(epoch), self.batch_size
         for batch in range(first, last, batches_per_span):
             stop = min(min(batch + batches_per_span, last) * size, self.rows_per_pass)
-            filler = self.filler if stop == self.rows_per_pass else 0
-            yield self._share(epoch, rows(batch * size, stop), size, filler)
+            yield self._share(epoch, rows, range(batch * size, stop), size)
 
-    def _share(self, epoch: int, rows: np.ndarray, batch_size: int, filler: int = 0) -> Span:
-        whole = Span(epoch, rows, np.append(np.arange(0, len(rows), batch_size), len(rows)))
+    def _share(self, epoch: int, rows_at: RowsAt, stretch: range, batch_size: int) -> Span:
+        """This rank's part of the batches in a stretch of a pass. Only its rows are looked up."""
+        bounds = np.append(np.arange(0, len(stretch), batch_size), len(stretch))
+
+        def whole() -> Span:
+            return Span(epoch, rows_at(np.arange(stretch.start, stretch.stop)), bounds)
+
         rank, count = self.shard
+        filler = self.filler if stretch.stop == self.rows_per_pass else 0
         if count == 1 and not filler:
-            return whole
-        rows = np.append(rows, rows[-1:].repeat(filler))
-        bounds = np.append(whole.bounds[:-1], len(rows))
+            return whole()
         sizes = np.diff(bounds)
+        sizes[-1] += filler
         skipped = -(-sizes * rank // count)
         shares = -(-sizes * (rank + 1) // count) - skipped
-        picks = np.repeat(bounds[:-1] + skipped, shares) + places(shares)
-        return Span(epoch, rows[picks], np.append(0, np.cumsum(shares)), whole=whole)
+        picks = np.repeat(stretch.start + bounds[:-1] + skipped, shares) + places(shares)
+        rows = rows_at(np.minimum(picks, stretch.stop - 1))
+        return Span(epoch, rows, np.append(0, np.cumsum(shares)), whole=whole)
 
 
-def shuffler(
-    count: int, rng: np.random.Generator, most_listed: int = _MAX_LISTED_ROWS
-) -> Callable[[np.ndarray], np.ndarray]:
+def shuffler(count: int, rng: np.random.Generator, most_listed: int = _MAX_LISTED_ROWS) -> RowsAt:
     """Gives the numbers at some places of a random permutation."""
     return _permutation(count, rng) if count > most_listed else rng.permutation(count).take
 
 
-def _permutation(count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+def _permutation(count: int, rng: np.random.Generator) -> RowsAt:
     """A Feistel network with random tables for round functions, of the root of `count` in size."""
     bits = count.bit_length() // 2
     lows, highs = 1 << bits, -(-count >> bits)

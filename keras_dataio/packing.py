@@ -76,7 +76,8 @@ class PackedOrder(Order):
         def unpacked(span: Span) -> Span:
             counts = bounds[span.rows + 1] - bounds[span.rows]
             picks = np.repeat(bounds[span.rows], counts) + arrays.places(counts)
-            whole = span.whole and unpacked(span.whole)
-            return span._replace(rows=rows[picks], packs=counts, whole=whole)
+            return span._replace(rows=rows[picks], packs=counts)
 
-        return map(unpacked, super()._spans(epoch, first, last, batches_per_span))
+        return (
+            own.changed(unpacked) for own in super()._spans(epoch, first, last, batches_per_span)
+        )

@@ -163,15 +163,15 @@ class SampledOrder(Order):
 
         return draw
 
-    def _rows(self, epoch: int) -> Callable[[int, int], np.ndarray]:
+    def _rows(self, epoch: int) -> order.RowsAt:
         """Batches are cut and shared out as places, and `_filled` then puts in their rows."""
-        return np.arange
+        return np.asarray
 
     def _spans(self, epoch: int, first: int, last: int, batches_per_span: int) -> Iterator[Span]:
         draw, start, stop = self._drawer(epoch), 0, 0
         ahead = _MIN_DRAWN + len(self.strata.sizes)
         for span in super()._spans(epoch, first, last, batches_per_span):
-            places = (span.whole or span).rows
+            places = (span.whole() if span.whole else span).rows
             if places[-1] >= stop:
                 start = int(places[0])
                 stop = min(start + max(len(places), ahead), self.num_rows)
@@ -211,16 +211,15 @@ class PooledOrder(SampledOrder):
             picks = np.append(batches[turns.argsort()], np.arange(full, len(rows)))
             rows = rows[picks]
             for batch in range(max(head, first), min(head + _POOL_BATCHES, last)):
-                places = np.arange(batch * size, min((batch + 1) * size, self.rows_per_pass))
-                widths = self.widths[self.buckets[rows[places - start]].min()]
-                span = self._share(epoch, places, size)
+                places = range(batch * size, min((batch + 1) * size, self.rows_per_pass))
+                widths = self.widths[self.buckets[rows[places.start - start :][:size]].min()]
+                span = self._share(epoch, np.asarray, places, size)
                 yield _filled(span, rows, start)._replace(widths=widths)
 
 
 def _filled(span: Span, rows: np.ndarray, start: int) -> Span:
     """A span of places, with `rows` from place `start` on."""
-    whole = span.whole and _filled(span.whole, rows, start)
-    return span._replace(rows=rows[span.rows - start], places=span.rows, whole=whole)
+    return span.changed(lambda own: own._replace(rows=rows[own.rows - start], places=own.rows))
 
 
 def _hash(numbers: np.ndarray, keys: Any) -> np.ndarray:

@@ -34,6 +34,33 @@ def corpus():
     return kd.from_dict({"line": lines}, label="line", fields={"line": kd.Text()})
 
 
+def mixture():
+    parts = [corpus().select(slice(5)), corpus().select(slice(5, 21))]
+    return kd.mix(parts, rows_per_epoch=24, batch_size=8, buckets=2)
+
+
+def wide():
+    return classifier(keras.layers.Dense(4, name="wide"))
+
+
+def halves():
+    """Each copy of `wide` lies on two devices."""
+    devices = keras.distribution.list_devices()
+    mesh = keras.distribution.DeviceMesh((len(devices) // 2, 2), ["batch", "model"], devices)
+    layouts = keras.distribution.LayoutMap(mesh)
+    layouts["wide/kernel"] = (None, "model")
+    return keras.distribution.ModelParallel(layout_map=layouts, batch_dim_name="batch")
+
+
+class Unshared(keras.Sequential):
+    def train_step(self, batch):
+        self.zero_grad()
+        loss = self.compute_loss(y=batch[1], y_pred=self(batch[0]))
+        loss.backward()
+        self.optimizer.apply([own.value.grad for own in self.weights], self.weights)
+        return {"loss": loss}
+
+
 def language_model(data):
     keras.utils.set_random_seed(1)
     inputs = data.inputs()
@@ -139,6 +166,27 @@ def scenarios(folder, rank, scope):
     yield "from one", model.get_weights()
     interrupted_fit(leaving, table(36), folder / "to one", 8, **options)
 
+    with scope():
+        model = language_model(mixture())
+    model.fit(mixture(), epochs=2, verbose=0)
+    yield "mixture", model.get_weights()
+
+    if BACKEND == "torch":
+        model = Unshared([keras.Input((3,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        try:
+            model.fit(table(16), verbose=0)
+        except RuntimeError as error:
+            yield "unshared", str(error)
+    if BACKEND == "jax":
+        with halves().scope():
+            model = wide()
+            interrupted_fit(model, table(36), folder / "halves", 7, **options)
+            model.fit(table(36), verbose=0, callbacks=[kd.Checkpoint(folder / "halves")], **options)
+            scores = model.evaluate(table(17), batch_size=8, verbose=0)
+            yield "halves", (scores, model.predict(table(17), batch_size=8, verbose=0))
+
+    model = leaving
     attempts = {
         "odd batch": lambda: model.fit(table(17), batch_size=7, verbose=0),
         "other data": lambda: model.fit(table(17).select(np.arange(16) + rank), verbose=0),

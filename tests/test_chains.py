@@ -184,7 +184,7 @@ def test_a_state_saved_at_any_step_goes_on_with_the_next_batch(order):
         saved = json.loads(text)
         for reader in (chain, other, chain):
             assert stepped(reader, reader.restore(saved), 12 - step) == (rows[step:], masks[step:])
-        assert json.dumps(saved) == text and len(text) < 200
+        assert json.dumps(saved) == text and len(text) < 500
         state, _, _ = chain.next(state)
 
 
@@ -192,9 +192,9 @@ def test_a_saved_state_refuses_other_options_by_name():
     chain = kd.Chain(numbered(7), 3)
     saved = chain.save(chain.init())
     for other, message in (
-        (kd.Chain(numbered(8), 3), "num_rows=7, not 8"),
-        (kd.Chain(numbered(7, seed=1), 3), "adapter_seed=0, not 1"),
-        (kd.Chain(numbered(7), 2, order="epochs"), "batch_size=3, not 2; order='random', not 'ep"),
+        (kd.Chain(numbered(8), 3), r"rows \(7 against 8\), the values of .x."),
+        (kd.Chain(numbered(7, seed=1), 3), r"seed \(0 against 1\)"),
+        (kd.Chain(numbered(7), 2, order="epochs"), r"batch_size \(3 against 2\), order"),
     ):
         with pytest.raises(ValueError, match=message):
             other.restore(saved)

@@ -44,7 +44,7 @@ def run(request, tmp_path_factory):
                     subprocess.Popen(map(str, command), env=environment, stdout=file, stderr=file)
                 )
         for child, log in zip(children, logs, strict=True):
-            assert child.wait(600) == 0, log.read_text()[-4000:]
+            assert child.wait(300) == 0, log.read_text()[-4000:]
     finally:
         for child in children:
             child.kill()
@@ -139,6 +139,26 @@ def test_a_run_resumes_on_another_number_of_replicas(run):
     assert_close(model.get_weights(), reference.get_weights())
     for own in run.ranks:
         assert_close(own["from one"], reference.get_weights())
+
+
+def test_a_bucketed_mix_trains_as_in_one_process(run):
+    model = language_model(replica.mixture())
+    model.fit(replica.mixture(), epochs=2, verbose=0)
+    for own in run.ranks:
+        assert_close(own["mixture"], model.get_weights())
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="only JAX divides a model")
+def test_a_model_that_is_divided_among_devices_resumes(run):
+    model = replica.wide()
+    model.fit(table(36), verbose=0, **OPTIONS)
+    for own in run.ranks:
+        assert_close(own["halves"], (model.evaluate(table(17)), model.predict(table(17))))
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="only torch leaves the sharing to the step")
+def test_a_step_that_shares_no_gradients_is_noticed(run):
+    assert all("self.ddp_model(x)" in own["unshared"] for own in run.ranks)
 
 
 def test_what_cannot_be_shared_raises_in_every_process(run):

@@ -41,8 +41,9 @@ def test_the_shuffle_order_is_pinned():
         crops,
         lambda: sentences(buckets=3),
         lambda: sentences(kd.Text(pack_to=16)),
+        lambda: kd.mix([numbered(3), numbered(8)], weights=[2, 1]),
     ],
-    ids=["plain", "crops", "buckets", "packs"],
+    ids=["plain", "crops", "buckets", "packs", "mix"],
 )
 def test_a_state_from_any_step_gives_the_rest(make):
     running = make().batches(4, shuffle=True, epoch=3, epochs=2)

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import JIT, numbered, run_python, spied
+from helpers import BACKEND, JIT, numbered, run_python, spied
 from replica import Interrupt, classifier, interrupted_fit, table
 
 import keras_dataio as kd
@@ -167,6 +167,54 @@ def test_a_subclassed_model_in_half_precision_resumes(tmp_path):
     interrupted_fit(network(), table(12), tmp_path, 5, **options)
     run = model.fit(table(12), verbose=0, callbacks=[kd.Checkpoint(tmp_path)], **options)
     assert_same([run.history, model.get_weights()], [expected, reference.get_weights()])
+
+
+class TwoPlayers(keras.Model):
+    """A step of its own, with an optimizer that `compile` does not know, and no `call`."""
+
+    def __init__(self):
+        super().__init__()
+        self.players = [keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)]) for _ in "ab"]
+        self.second = keras.optimizers.Adam(0.1)
+        self.built = True
+
+    def train_step(self, batch):
+        for player, optimizer in zip(self.players, (self.optimizer, self.second), strict=True):
+            size = keras.ops.mean(player(batch[0]))
+            weights = player.trainable_weights
+            optimizer.apply([keras.ops.stop_gradient(own * size + 1) for own in weights], weights)
+        return {"size": size}
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="the step is written for TensorFlow")
+def test_all_optimizers_of_a_custom_step_resume(tmp_path):
+    def players():
+        keras.utils.set_random_seed(0)
+        model = TwoPlayers()
+        model.compile("adam")
+        return model
+
+    reference, model, options = players(), players(), {"batch_size": 4, "epochs": 2}
+    reference.fit(table(12), verbose=0, **options)
+    interrupted_fit(players(), table(12), tmp_path, 5, **options)
+    model.fit(table(12), verbose=0, callbacks=[kd.Checkpoint(tmp_path)], **options)
+    assert_same(model.get_weights(), reference.get_weights())
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    """It was saved on JAX before step 1 of epoch 1. The weights are those of the whole run."""
+    shutil.copy(Path(__file__).with_name("checkpoint_format_1.npz"), tmp_path / "fit-1.npz")
+    model, rest = classifier(), Copies()
+    model.fit(lasting(), epochs=2, callbacks=[kd.Checkpoint(tmp_path), rest], verbose=0)
+    assert rest.steps == [(1, 1), (1, 2)]
+    np.testing.assert_allclose(
+        model.get_weights()[0][:, 0], [0.211943, -0.415534, 0.521443], atol=1e-5
+    )
+
+
+def lasting():
+    rows = {"a": np.arange(12) / 4, "b": [1.5, None] * 6, "y": ["no", "yes", "yes"] * 4}
+    return kd.from_dict(rows, label="y", pack=True, batch_size=4)
 
 
 def test_saves_follow_the_clock(tmp_path):

@@ -193,7 +193,7 @@ class Batcher:
         rows = _BLOCK_BYTES * max(len(self.specs) // 8, 1) // row_bytes
         if self.encoder.decodes_images(self.keys):
             rows = min(rows, _MAX_IMAGES_PER_BLOCK)
-        return max(rows // order.batch_size, 1)
+        return max(rows * order.shard[1] // order.batch_size, 1)
 
     def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:
         """Starts on batches `start` to `start + steps` of `order`. The caller closes it."""

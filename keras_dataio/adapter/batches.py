@@ -1,12 +1,11 @@
 """The iterator of custom loops, whose position can be saved."""
 
-import copy
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from keras_dataio.adapter.batcher import Batch, Batcher
-from keras_dataio.adapter.fingerprint import differences, fingerprint
-from keras_dataio.errors import DataError, check_count
+from keras_dataio.adapter.fingerprint import Fingerprint, check_unchanged, fingerprint
+from keras_dataio.errors import check_count
 from keras_dataio.order import Order
 
 FORMAT = 1
@@ -60,21 +59,18 @@ class Batches(Iterator[Batch]):
 
     def get_state(self) -> dict[str, Any]:
         """The position after the last batch that was returned, as JSON values."""
-        made_from = copy.deepcopy(fingerprint(self._batcher.encoder, self._order))
         place = {"first_epoch": self._first, "epoch": self.epoch, "step": self.step}
-        return {"format": FORMAT, **place, "made_from": made_from}
+        return {"format": FORMAT, **place, "made_from": self._made_from()}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Goes on from a `get_state`, which may be that of another number of ranks."""
         if not (isinstance(state, Mapping) and state.get("format") == FORMAT):
             raise ValueError(f"Expected what `get_state` returns, in format {FORMAT}.")
-        now = fingerprint(self._batcher.encoder, self._order)
-        if changed := differences(state["made_from"], now):
-            raise DataError(
-                f"The state was saved with other data or options. These differ: {changed}. Open "
-                "the data as it was then, or start without the state."
-            )
+        check_unchanged(state["made_from"], self._made_from())
         self._move(state["first_epoch"], state["epoch"], state["step"])
+
+    def _made_from(self) -> Fingerprint:
+        return self._order.settings() | fingerprint(self._batcher.encoder)
 
     def _move(self, first: int, epoch: int, step: int) -> None:
         self.close()

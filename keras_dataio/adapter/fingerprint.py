@@ -1,5 +1,6 @@
 """What a run's batches depend on, by name: for a saved position, and for ranks to compare."""
 
+import copy
 import json
 import weakref
 import zlib
@@ -12,9 +13,8 @@ import pyarrow as pa
 from keras_dataio import arrays
 from keras_dataio.adapter import scan
 from keras_dataio.adapter.encoder import Encoder
-from keras_dataio.errors import shown
+from keras_dataio.errors import DataError, shown
 from keras_dataio.fields.visual import Visual
-from keras_dataio.order import Order
 from keras_dataio.sources.base import Source
 
 Fingerprint = dict[str, Any]  # JSON values.
@@ -29,12 +29,12 @@ _MAX_NAMED = 6
 _known: "weakref.WeakKeyDictionary[Encoder, dict[bool, Fingerprint]]" = weakref.WeakKeyDictionary()
 
 
-def fingerprint(encoder: Encoder, order: Order, with_images: bool = True) -> Fingerprint:
+def fingerprint(encoder: Encoder, with_images: bool = True) -> Fingerprint:
     """It goes by contents, so files may be moved, or copied to another machine."""
     known = _known.setdefault(encoder, {})
     if with_images not in known:
         known[with_images] = _of_data(encoder, with_images)
-    return order.settings() | known[with_images]
+    return copy.deepcopy(known[with_images])
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
@@ -46,6 +46,14 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
             found.append(name if is_opaque else f"{name} ({shown(was)} against {shown(now)})")
     rest = f" and {len(found) - _MAX_NAMED} more" if len(found) > _MAX_NAMED else ""
     return ", ".join(found[:_MAX_NAMED]) + rest
+
+
+def check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    if changed := differences(saved, now):
+        raise DataError(
+            f"The state was saved with other data or options. These differ: {changed}. Open the "
+            "data as it was then, or start without the state."
+        )
 
 
 def checksum(value: Any) -> str:

@@ -15,7 +15,7 @@ from keras_dataio.bridge import binding, snapshot
 from keras_dataio.bridge.conductor import Conductor, Start
 from keras_dataio.bridge.feed import Feed
 from keras_dataio.bridge.replicas import Replicas
-from keras_dataio.bridge.settings import LEARNING_RATE, model_settings
+from keras_dataio.bridge.settings import LEARNING_RATE, model_settings, shared
 from keras_dataio.bridge.shadowing import shadowed
 from keras_dataio.errors import DataError, check_count, warn
 
@@ -122,12 +122,13 @@ class _Keeper(keras.callbacks.Callback):
         self._earlier = binding.memory(model).fits.setdefault(checkpoint.directory, [])
         self._path = checkpoint.directory / f"fit-{len(self._earlier) + 1}.npz"
         self._made_from = {
-            **fingerprint(feed.batcher.encoder, feed.order),
+            **feed.order.settings(),
+            **fingerprint(feed.batcher.encoder),
             **feed.options,
             "initial_epoch": int(self._epoch),
             "the epochs of the earlier calls of `fit`": checksum(self._earlier),
-            **model_settings(model),
         }
+        self._settings = model_settings(model)
         self._pending: dict[str, Any] | None = None
         self._last_step = 0
 
@@ -142,8 +143,9 @@ class _Keeper(keras.callbacks.Callback):
         if saved is None:
             return None
         if binding.memory(self._target).passes_done:  # A callback may have changed the rate since.
-            self._made_from[LEARNING_RATE] = saved["made_from"].get(LEARNING_RATE)
-        changed = differences(saved["made_from"], self._made_from)
+            self._settings[LEARNING_RATE] = saved["settings"].get(LEARNING_RATE)
+        then, now = shared(saved["settings"], self._settings)
+        changed = differences(saved["made_from"] | then, self._made_from | now)
         if saved["epoch"] + bool(saved["step"]) > self._epochs:
             changed = changed or f"epochs (the file is beyond {self._epochs})"
         if changed:
@@ -195,7 +197,7 @@ class _Keeper(keras.callbacks.Callback):
         state = snapshot.take(self._target, self._callbacks, self._replicas)
         if self._replicas.process == 0:
             place = (int(self._epoch), step, *divmod(position, self._feed.order.batches_per_pass))
-            contents = {"made_from": self._made_from, "state": state}
+            contents = {"made_from": self._made_from, "settings": self._settings, "state": state}
             checkpoint_file.write(self._path, dict(zip(_PLACE, place, strict=True)) | contents)
         self._timer.reset()
 

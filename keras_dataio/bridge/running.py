@@ -26,7 +26,7 @@ def run(
 ) -> Any:
     """Calls Keras's own method. `feeds` has some of the keys "train", "test" and "predict"."""
     for feed in feeds.values() if replicas.processes > 1 else ():
-        own = fingerprint(feed.batcher.encoder, feed.order, with_images=False)
+        own = feed.order.settings() | fingerprint(feed.batcher.encoder, with_images=False)
         replicas.check_alike(own | {"steps": feed.num_batches}, _SAME_DATA)
     conductor = Conductor(model, feeds, replicas)
     with ExitStack() as stack:

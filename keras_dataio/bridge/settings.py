@@ -18,10 +18,17 @@ def model_settings(model: keras.Model) -> Fingerprint:
     for number, loss in enumerate(keras.tree.flatten(getattr(model, "loss", None))):
         found |= _named(f"loss {number}'s" if number else "the loss's", loss)
     found["label_smoothing"] = getattr(model, "label_smoothing", None)
-    for number, layer in enumerate(model._flatten_layers(include_self=False)):
-        if not isinstance(layer, keras.Model):
-            found |= _named(f"layer {number}'s", layer)
+    layers = [own for own in model._flatten_layers() if not isinstance(own, keras.Model)]
+    found["the number of layers"] = len(layers)
+    for number, layer in enumerate(layers):
+        found |= _named(f"layer {number}'s", layer)
     return json.loads(json.dumps(found, default=str))
+
+
+def shared(first: Fingerprint, second: Fingerprint) -> tuple[Fingerprint, Fingerprint]:
+    """Without the settings that only one has, as each version of Keras adds some."""
+    names = [name for name in first if name in second]
+    return {name: first[name] for name in names}, {name: second[name] for name in names}
 
 
 def _named(owner: str, thing: Any) -> Fingerprint:

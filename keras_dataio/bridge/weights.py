@@ -137,7 +137,8 @@ def _per_token(
         if BACKEND != "jax":
             bounds = _by_device(bounds, order.devices)
         sizes = np.diff(bounds)
-        if BACKEND == "jax" and (whole := span.whole):
+        if BACKEND == "jax" and span.whole:
+            whole = span.whole()
             tokens, bounds = padder.extents[whole.rows, 0], whole.bounds
             tokens = tokens if whole.packs is None else arrays.sums(tokens, whole.packs)
         return np.repeat(

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.adapter.batcher import Batch
+from keras_dataio.adapter.fingerprint import check_unchanged, fingerprint
 from keras_dataio.chains.feed import Feed, State, from_words
 from keras_dataio.chains.reader import Reader
 from keras_dataio.chains.sampling import Sampling
@@ -142,26 +143,17 @@ class Chain:
         return self.scan(lambda _, batch, mask: (None, mapped(batch)), None, per_row=True)[1]
 
     def save(self, state: State) -> dict[str, Any]:
-        """A few JSON values from which `restore` goes on with the very next batch."""
+        """JSON values from which `restore` goes on with the very next batch."""
         unused = state.mask.shape[-2] - np.asarray(state.used)
         position = np.array(from_words(state.end), object) - unused.astype(object)
         place = {"seed": from_words(state.seed), "position": np.array(position, object).tolist()}
-        return place | self._settings()
+        return place | {"made_from": self._settings()}
 
     def restore(self, saved: Mapping[str, Any]) -> State:
         """The state that was saved. `cache_size` and `on_device` may have changed since."""
-        settings = self._settings()
-        if not isinstance(saved, Mapping) or not saved.keys() >= {"seed", "position", *settings}:
+        if not isinstance(saved, Mapping) or not saved.keys() >= {"seed", "position", "made_from"}:
             raise ValueError("`restore` takes the dict that `save` returned.")
-        if changed := [
-            f"{name}={saved[name]!r}, not {own!r}"
-            for name, own in settings.items()
-            if saved[name] != own
-        ]:
-            raise ValueError(
-                f"The state was saved with {'; '.join(changed)}. Use the same data and options, "
-                "or start anew with `init`."
-            )
+        check_unchanged(saved["made_from"], self._settings())
         return self._init(saved["seed"], saved["position"])
 
     def tree_flatten(self) -> tuple[tuple[Any], Feed]:
@@ -185,10 +177,10 @@ class Chain:
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "num_rows": self.num_rows,
+            **fingerprint(self._feed.reader.batcher.encoder),
             "batch_size": self.batch_size,
             "order": self._feed.sampling.order,
-            "adapter_seed": self._data_seed,  # It takes part in random crops.
+            "the adapter's seed": self._data_seed,  # It takes part in random crops.
         }
 
     def _init(self, seed: Any, position: Any) -> State:
