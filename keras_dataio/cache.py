@@ -6,8 +6,11 @@ import json
 import math
 import mmap
 import os
+import sys
 import tempfile
 import time
+import uuid
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -16,11 +19,17 @@ import numpy as np
 import platformdirs
 import pyarrow as pa
 
+from keras_dataio.remote.urls import is_url
+
 # Part of every key. Raise it when the layout of a file, or how cells are read, changes.
 FORMAT = 1
 
-_ENTRY, _UNFINISHED = ".kdcache", ".kdpart"
+_ENTRY, _UNFINISHED, _LEASE = ".kdcache", ".kdpart", ".kdlease"
 _ABANDONED_AFTER_SECONDS = 3600
+
+
+class Unwritable(OSError):
+    """The fault is the cache folder's."""
 
 
 def memory_budget() -> int:
@@ -33,8 +42,10 @@ def size_limit() -> int:
 
 
 def folder() -> Path:
-    default = platformdirs.user_cache_dir("keras_dataio")
-    return Path(os.environ.get("KERAS_DATAIO_CACHE") or default).expanduser()
+    name = os.environ.get("KERAS_DATAIO_CACHE") or platformdirs.user_cache_dir("keras_dataio")
+    if is_url(name):
+        raise ValueError("KERAS_DATAIO_CACHE must name a folder on this machine, not a URL.")
+    return Path(name).expanduser()
 
 
 def entry(key: object) -> Path:
@@ -48,7 +59,7 @@ def explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OSError(
+        raise Unwritable(
             error.errno,
             f"Cannot write to the cache folder {folder()}: {error.strerror}. Free some space, or "
             "name another folder in the environment variable KERAS_DATAIO_CACHE.",
@@ -74,31 +85,131 @@ def writing(path: Path | None) -> Iterator[IO[bytes]]:
                     file.close()
         if path:
             Path(unfinished).replace(path)
-            _evict(path)
+            evict(newest=path)
     finally:
-        with contextlib.suppress(OSError):  # Windows keeps a mapped file, for `_evict` to find.
+        with contextlib.suppress(OSError):  # Windows keeps a mapped file, for `evict` to find.
             Path(unfinished).unlink()
 
 
-def _evict(newest: Path) -> None:
-    """Removes the entries used longest ago. A process that has one mapped can still read it."""
-    found = []
-    for path in newest.parent.iterdir():
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path | None]:
+    """A file to fill and then rename to `path`, or `None` while another writer is at it.
+
+    What a killed writer has left behind is written over by the next.
+    """
+    if sys.platform == "win32":  # It renames no open file, so there each writes its own.
+        path = path.with_stem(uuid.uuid4().hex)
+    draft = path.with_suffix(_UNFINISHED)
+    with contextlib.ExitStack() as stack:
+        with explained():
+            folder().mkdir(0o700, parents=True, exist_ok=True)
+            file = stack.enter_context(draft.open("ab", buffering=0))
+            status, is_ours = os.fstat(file.fileno()), _locks(file)
+        if sys.platform == "win32":
+            file.close()
+
+        def is_in_place() -> bool:
+            """The writer before may have renamed it, and the one after has a new one."""
+            with contextlib.suppress(FileNotFoundError):
+                return is_ours and os.path.samestat(status, draft.stat())
+            return False
+
+        try:
+            yield draft if is_in_place() else None
+        finally:
+            if is_in_place():
+                draft.unlink(missing_ok=True)
+
+
+def _locks(file: IO[bytes]) -> bool:
+    """Takes a lock, if it is free. It ends when the file is closed or its process dies."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+class Lease:
+    """Entries that no process evicts while this object lives. A locked file lists them."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+        self._file: IO[bytes] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """In another process it starts empty, and takes the entries as they are used there."""
+        return Lease, ()
+
+    def add(self, path: Path) -> None:
+        """Also counts as a use, for the time after."""
+        if path.name in self._names:
+            return
+        with explained():
+            self._file = self._file or self._open()
+            self._file.write(path.name.encode() + b"\n")
+            self._names.add(path.name)
+        with contextlib.suppress(OSError):  # To a reader, a new time of writing means a change.
+            os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
+
+    def _open(self) -> IO[bytes]:
+        while True:
+            path = folder() / (uuid.uuid4().hex + _LEASE)
+            file = path.open("ab", buffering=0)
+            if _locks(file) and path.exists():  # Until it was locked, it looked abandoned.
+                weakref.finalize(self, _end_lease, file, path)
+                return file
+            file.close()
+
+
+def _end_lease(file: IO[bytes], path: Path) -> None:
+    file.close()
+    _leased(path)  # A forked process may still share it.
+
+
+def _leased(path: Path) -> list[str]:
+    """The names in a lease. One that nobody holds is removed."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":  # It removes no open file.
+            path.unlink()
+        with path.open("r+b") as file:
+            if _locks(file):
+                path.unlink()
+    with contextlib.suppress(OSError):
+        return path.read_text().split()
+    return []
+
+
+def evict(incoming: int = 0, newest: Path | None = None) -> int:
+    """Removes the entries used longest ago, to fit `incoming` more bytes. Returns those leased.
+
+    A process that has an entry mapped can still read it.
+    """
+    found, leases = [], []
+    for path in folder().iterdir() if folder().is_dir() else ():
         with contextlib.suppress(OSError):  # Another process may be clearing up too.
             status = path.stat()
             if path.suffix == _ENTRY:
-                found.append((path == newest, status.st_mtime, status.st_size, path))
+                found.append((max(status.st_atime, status.st_mtime), status.st_size, path.name))
+            elif path.suffix == _LEASE:
+                leases.append(path)
             elif (
                 path.suffix == _UNFINISHED
                 and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS
             ):
                 path.unlink()
-    total = 0
-    for is_newest, _, size, path in sorted(found, reverse=True):
+    leased = {name for path in leases for name in _leased(path)}
+    staying = leased | {newest.name} if newest else leased
+    total, limit = incoming + sum(size for _, size, name in found if name in staying), size_limit()
+    for _, size, name in sorted((own for own in found if own[2] not in staying), reverse=True):
         total += size
-        if total > size_limit() and not is_newest:
+        if total > limit:
             with contextlib.suppress(OSError):
-                path.unlink()
+                (folder() / name).unlink()
+    return sum(size for _, size, name in found if name in leased)
 
 
 def scratch(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
@@ -141,9 +252,9 @@ class Spool(contextlib.ExitStack):
         return mapped(Path(self._file.name))
 
 
-def mapped(path: Path) -> np.ndarray:
+def mapped(path: os.PathLike[str]) -> np.ndarray:
     """A file's bytes, read-only. Unlike Python's own map, this holds no descriptor open."""
-    with pa.memory_map(str(path)) as file:
+    with pa.memory_map(os.fspath(path)) as file:
         data = np.frombuffer(file.read_buffer(), np.uint8)
     data.flags.writeable = False
     return data

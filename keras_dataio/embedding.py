@@ -53,7 +53,7 @@ def load_embedding(
         special = {vocabulary.pad_id, vocabulary.bos_id, vocabulary.eos_id, vocabulary.unk_id}
         ids = {token: row for token, row in ids.items() if row not in special}
     if isinstance(vectors, str | os.PathLike):
-        where, (words, found) = str(vectors), read_vectors(vectors, ids)
+        where, (words, found) = str(files.place(vectors)), read_vectors(vectors, ids)
     else:
         where, words = "The dict of vectors", [word for word in ids if word in vectors]
         found = np.array([vectors[word] for word in words], np.float32)

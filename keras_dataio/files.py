@@ -1,4 +1,4 @@
-"""Paths, patterns, gzip and text decoding."""
+"""Paths, URLs, patterns, gzip and text decoding."""
 
 import codecs
 import contextlib
@@ -9,8 +9,8 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
 from typing import IO
 
 import numpy as np
@@ -18,9 +18,14 @@ import pyarrow as pa
 
 from keras_dataio.arrays import TEXT, as_strings
 from keras_dataio.errors import DataError
+from keras_dataio.remote import listing
+from keras_dataio.remote.copies import Found, RemoteFile, fetch
+from keras_dataio.remote.urls import Url, is_url
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+File = Path | RemoteFile
+Folder = Path | Url
 
 GZIP_MAGIC = b"\x1f\x8b"
 _PACKED_STEP, _UNPACKED_STEP = 1 << 18, 1 << 22
@@ -46,21 +51,78 @@ def is_encoded_image(data: pa.Buffer | bytes) -> bool:
     return _IMAGE_SIGNATURE.match(memoryview(data)) is not None
 
 
-def expand(paths: Paths) -> list[Path]:
-    """The files that a path, a pattern or a list of them names. An existing name is no pattern."""
-    found: list[Path] = []
-    for item in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(item).expanduser()
-        if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder. Name its files, as in '{path / '*'}'.")
-        names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        files = [Path(name) for name in sorted(names, key=natural_order) if not Path(name).is_dir()]
-        if not files:
-            raise FileNotFoundError(f"No file matches {str(item)!r}.")
-        found += files
-    if not found:
+def place(path: PathLike) -> Path | Url:
+    return Url.parse(path) if is_url(path) else Path(path).expanduser()
+
+
+def one(path: PathLike) -> File:
+    """The file of that name, which is no pattern."""
+    return fetch([Found(own)])[0] if isinstance(own := place(path), Url) else own
+
+
+def writable(path: PathLike) -> Path:
+    if is_url(path):
+        raise ValueError(
+            f"Cannot write to {Url.parse(path)}: only local files are written. Write one, and "
+            "copy it there."
+        )
+    return Path(path).expanduser()
+
+
+def expand(
+    paths: Paths, in_folder: Callable[[Folder], Iterable[Path | Found]] | None = None
+) -> list[File]:
+    """The files that a path, a URL, a pattern or a list of them names. Remote ones are fetched.
+
+    An existing name is no pattern.
+
+    Args:
+        in_folder: Gives the files of a folder, which would otherwise raise.
+    """
+    places = list(map(place, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    if not places:
         raise ValueError("The list of files is empty.")
-    return found
+    remote = iter(listing.matches([own for own in places if isinstance(own, Url)]))
+    found: list[Path | Found] = []
+    for item in places:
+        matches = next(remote) if isinstance(item, Url) else _matches(item)
+        if matches is None and in_folder:
+            found += in_folder(item)
+        elif matches is None:
+            raise IsADirectoryError(f"{item} is a folder. Name its files, as in '{item / '*'}'.")
+        elif not matches:
+            raise FileNotFoundError(f"No file matches {str(item)!r}.")
+        else:
+            found += sorted(matches, key=lambda own: natural_order(str(spelled(own))))
+    return fetched(found)
+
+
+def spelled(file: File | Found) -> PurePath:
+    """Its path, with a URL's names as they are on the server."""
+    return file if isinstance(file, Path) else file.url.names
+
+
+def _matches(path: Path) -> list[Path] | None:
+    if path.is_dir():
+        return None
+    names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+    return [own for own in map(Path, names) if not own.is_dir()]
+
+
+def inside(folder: Folder, deep: bool) -> dict[str, Path | Found]:
+    """The files in a folder, in natural order, by their paths within it."""
+    found: dict[str, Path | Found]
+    if isinstance(folder, Url):
+        found = {n: Found(folder / n, own) for n, own in listing.files_in(folder, deep).items()}
+    else:
+        paths = folder.rglob("*") if deep else folder.iterdir()
+        found = {own.relative_to(folder).as_posix(): own for own in paths if own.is_file()}
+    return {name: found[name] for name in sorted(found, key=natural_order)}
+
+
+def fetched(found: Sequence[Path | Found]) -> list[File]:
+    copies = iter(fetch([own for own in found if isinstance(own, Found)]))
+    return [next(copies) if isinstance(own, Found) else own for own in found]
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -68,12 +130,12 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", name))]
 
 
-def describe(paths: list[Path]) -> str:
+def describe(paths: Sequence[File]) -> str:
     return str(paths[0]) if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1} more files)"
 
 
 @contextlib.contextmanager
-def unpacking(path: Path) -> Iterator[None]:
+def unpacking(path: File) -> Iterator[None]:
     try:
         yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -124,8 +186,10 @@ def _pieces(stream: IO[bytes], size: int) -> Iterator[bytes]:
     yield from filter(None, [bytes(held)]) if is_packed else iter(lambda: stream.read(size), b"")
 
 
-def identity(path: Path) -> list[str | int]:
+def identity(path: File) -> list[str | int]:
     """Differs whenever the file may have."""
+    if isinstance(path, RemoteFile):
+        return path.identity
     status = path.stat()
     return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
@@ -138,7 +202,7 @@ class TextFile:
         is_small: Whether its text is known to be no longer than that, and short.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: File) -> None:
         self.path, self._absolute, self.identity = path, path.absolute(), identity(path)
         self.size = path.stat().st_size
         # Holding a small file lets the user overwrite it, and lets a pipe be read twice.
@@ -164,7 +228,7 @@ class TextFile:
             raise DataError(f"{self.path} has changed since it was opened. Open it again.")
 
 
-def _utf8_chunks(path: Path, stream: IO[bytes], encoding: str | None, size: int) -> Iterator[bytes]:
+def _utf8_chunks(path: File, stream: IO[bytes], encoding: str | None, size: int) -> Iterator[bytes]:
     """Without a byte-order mark. Text that is said to be UTF-8 is left for `check_utf8`."""
     magic = stream.read(4)
     stream.seek(0)
@@ -209,7 +273,7 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
-def read_utf8(path: Path, encoding: str | None) -> bytes:
+def read_utf8(path: File, encoding: str | None) -> bytes:
     """The text of a plain or gzipped file as UTF-8, without a byte-order mark."""
     data = b"".join(_utf8_chunks(path, io.BytesIO(path.read_bytes()), encoding, _UNPACKED_STEP))
     check_utf8(data, lambda at: f"{path}, line {count_lines(data[:at]) + 1}")

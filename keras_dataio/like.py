@@ -3,11 +3,11 @@
 import json
 import os
 import zipfile
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import keras
 
+from keras_dataio import files
 from keras_dataio.adapter import DataAdapter
 from keras_dataio.bridge.binding import find_codebook
 from keras_dataio.errors import DataError
@@ -29,11 +29,11 @@ def codebook_of(like: Like) -> Codebook:
             "`like` takes an adapter, a codebook, a model or the path of a saved one. "
             f"Received: {type(like).__name__}"
         )
-    elif zipfile.is_zipfile(like):
+    elif zipfile.is_zipfile(like := files.one(like)):
         with zipfile.ZipFile(like) as archive:
             found = _outermost(json.loads(archive.read("config.json")))
     else:
-        return Codebook.from_json(Path(like).read_text("utf-8", errors="replace"))
+        return Codebook.from_json(like.read_bytes().decode(errors="replace"))
     if found is None:
         raise DataError(
             f"{like} has no codebook. Pass `like=` the training data, or build the model on "

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 1.0
 class Progress:
     """Shows nothing until the work has proved long, and nothing in a log."""
 
-    def __init__(self, description: str, total: int, unit: str) -> None:
+    def __init__(self, description: str, total: int | None, unit: str) -> None:
         self._options = {"desc": description, "total": total, "unit": unit}
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._due = time.monotonic() + _QUIET_SECONDS if watched else float("inf")

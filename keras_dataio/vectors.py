@@ -3,7 +3,6 @@
 import gzip
 import itertools
 from collections.abc import Container, Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def read_vectors(
     Args:
         words: Those to read. The vectors of all others are passed over unparsed.
     """
-    path = Path(path).expanduser()
+    path = files.one(path)
     wanted = None if words is None else {word.encode() for word in words}
     with path.open("rb") as stored, files.unpacking(path):
         file: Any = (
@@ -46,7 +45,9 @@ def read_vectors(
     return [word.decode(errors="replace") for word in found], matrix
 
 
-def _open(path: Path, file: Any, wanted: Container[bytes] | None) -> tuple[int, Iterator[Entry]]:
+def _open(
+    path: files.File, file: Any, wanted: Container[bytes] | None
+) -> tuple[int, Iterator[Entry]]:
     start = file.peek(4)[:4]
     if start in (_FASTTEXT_MODEL, b"PK\x03\x04"):
         advice = (
@@ -83,7 +84,7 @@ def _are_numbers(cells: list[bytes], width: int = 1) -> bool:
 
 
 def _text(
-    path: Path,
+    path: files.File,
     lines: Iterable[tuple[int, bytes]],
     count: int | None,
     width: int,
@@ -110,7 +111,7 @@ def _text(
 
 
 def _binary(
-    path: Path, file: IO[bytes], count: int, width: int, wanted: Container[bytes] | None
+    path: files.File, file: IO[bytes], count: int, width: int, wanted: Container[bytes] | None
 ) -> Iterator[Entry]:
     data, at, size = b"", 0, 4 * width
     for seen in range(count):

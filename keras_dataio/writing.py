@@ -46,6 +46,7 @@ def write_tfrecords(
             `kd.Feature(dtype, shape, encoding="raw")`.
         overwrite: Whether to replace an earlier file, or set of shards, at `path`.
     """
+    path = files.writable(path)
     compression = compression.lower() if isinstance(compression, str) else compression
     check_choice("compression", compression, [None, *_WINDOW_BITS])
     if shards is not None:
@@ -60,7 +61,6 @@ def write_tfrecords(
     if not (len(source) and names):
         raise DataError(f"{source.name} has nothing to write.")
 
-    path = Path(path).expanduser()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file in it, as in '{path / 'train'}'.")
     earlier = _written_before(path)

@@ -33,7 +33,7 @@ def from_tfrecords(
     TensorFlow. Records of the Object Detection API offer the columns `"boxes"` and `"classes"`.
 
     Args:
-        paths: A path, a pattern, or a list of them.
+        paths: A path, a URL, a pattern, or a list of them.
         schema: The only features to read, each with a `kd.Feature`, a dtype, or a spec of `tf.io`
             such as `FixedLenFeature`.
         convert: The same for just some features. It applies after `schema`.

@@ -58,7 +58,7 @@ def from_csv(
     """Rows from CSV files, plain or gzipped. A column's type is decided by all of its rows.
 
     Args:
-        paths: A path, a pattern, or a list of them.
+        paths: A path, a URL, a pattern, or a list of them.
         header: Whether the first row holds names. Inferred by default. Without a header the
             columns are named "0", "1", ...
         delimiter: Inferred by default, among comma, semicolon, tab and bar.
@@ -127,8 +127,8 @@ def from_parquet(
     """Rows from Parquet files, with their own types, missing values and categories.
 
     Args:
-        paths: A path, a pattern, a list of them, or a folder. Its `column=value` subfolders give
-            columns too.
+        paths: A path, a URL, a pattern, a list of them, or a folder. Its `column=value`
+            subfolders give columns too.
         in_memory: As for `from_csv`.
         **options: As for `from_dict`.
     """

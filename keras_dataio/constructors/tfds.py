@@ -36,7 +36,7 @@ def from_tfds(
     Args:
         name_or_directory: Such as `"mnist"` or `"glue/cola:2.0.0"`, or the prepared folder.
         split: Any expression of TFDS, such as `"train[:10%]"` or `"train+test"`.
-        data_dir: Where TFDS keeps its data sets. By default its own.
+        data_dir: Where TFDS keeps its data sets, by default its own. Either may be a URL.
         download: Whether TFDS may download and prepare it, which takes TensorFlow.
         **options: As for `from_dict`.
     """
@@ -45,10 +45,10 @@ def from_tfds(
     from keras_dataio.sources.records.example_source import ExampleSource
 
     like, skips = find_like(options), options.get("skip_bad_rows", False)
-    info = tfds_files.find_info(name_or_directory, data_dir, download)
+    info, folder = tfds_files.find_info(name_or_directory, data_dir, download)
     leaves = {leaf.name: leaf for leaf in tfds_source.leaves(info.features)}
     stored = [key for leaf in leaves.values() for key in leaf.stored]
-    records = ExampleSource(tfds_files.open_split(info, split, skips), skips, stored)
+    records = ExampleSource(tfds_files.open_split(info, folder, split, skips), skips, stored)
     source = tfds_source.TfdsSource(records.without_bad_records(), list(leaves.values()))
 
     features = tfds_files.import_tfds().features

@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from keras_dataio.errors import DataError
@@ -20,6 +19,7 @@ from keras_dataio.fields.measure import MISSING
 from keras_dataio.fields.numeric import Numeric
 from keras_dataio.fields.sequence import Sequence
 from keras_dataio.fields.text import Text
+from keras_dataio.files import writable
 
 FORMAT = 1
 NUMERIC, CATEGORICAL = "numeric", "categorical"
@@ -200,7 +200,7 @@ class Codebook:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that `like=` takes."""
-        Path(path).write_text(self.json, "ascii")
+        writable(path).write_text(self.json, "ascii")
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Codebook) and self.json == other.json)

@@ -69,7 +69,7 @@ class Image(Visual):
         reduced_decoding: Whether a JPEG is decoded at a half, a quarter or an eighth of its size
             where every window still has as many pixels as `size`.
         cache_mb: Decoded images are kept between epochs if they fit into this much memory.
-        root: The folder that a column of relative paths starts from. By default that of the
+        root: The folder or URL that a column of relative paths starts from. By default that of the
             table's file, or else the working folder. It is not saved in the codebook, as other
             data may have other images of the same names.
     """

@@ -5,11 +5,11 @@ import functools
 import json
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from keras_dataio import files
 from keras_dataio.errors import BadValue, DataError, check_count
 from keras_dataio.fields.vocabulary import SPECIAL_TOKENS, Vocabulary
 from keras_dataio.fields.word_lists import ALIASES
@@ -109,13 +109,13 @@ def is_tokenizer(model: Any) -> bool:
 def _engine_for(model: Any, size: int | None, decode: Any) -> Any:
     model = getattr(model, "backend_tokenizer", model)
     if isinstance(model, str | os.PathLike):
-        data = Path(model).expanduser().read_bytes()
+        data = (file := files.one(model)).read_bytes()
         try:
             is_json = data.lstrip()[:1] == b"{"
             return _HuggingFace(data.decode()) if is_json else _SentencePiece(data)
         except (KeyError, ValueError, RuntimeError) as error:
             raise DataError(
-                f"{model} is no `tokenizer.json` and no SentencePiece model. A list of words is a "
+                f"{file} is no `tokenizer.json` and no SentencePiece model. A list of words is a "
                 "`vocabulary`."
             ) from error
     if isinstance(model, Mapping):

@@ -5,11 +5,11 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 
+from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, listed
 from keras_dataio.fields.word_lists import read_words
@@ -38,7 +38,8 @@ class Vocabulary(Sequence[str]):
         elif isinstance(words, Mapping):
             words = sorted(words, key=words.__getitem__)
         elif isinstance(words, str | os.PathLike):
-            where, words = str(words), read_words(Path(words))
+            file = files.one(words)
+            where, words = str(file), read_words(file)
         tokens = [] if words is None else list(words)
         if tuple(tokens[: len(SPECIAL_TOKENS)]) != SPECIAL_TOKENS:
             tokens = [*SPECIAL_TOKENS, *tokens]

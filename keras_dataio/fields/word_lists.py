@@ -2,10 +2,9 @@
 
 import json
 import re
-from pathlib import Path
 
 from keras_dataio.errors import DataError, shown
-from keras_dataio.files import read_utf8
+from keras_dataio.files import File, read_utf8
 
 # What others call the special tokens, in the order in which to prefer them.
 ALIASES = {
@@ -29,7 +28,7 @@ _WITH_COUNT = [
 ]
 
 
-def read_words(path: Path) -> list[str]:
+def read_words(path: File) -> list[str]:
     """The words in their order, without the special tokens."""
     text = read_utf8(path, None).decode()
     if ".json" in path.suffixes:
@@ -51,7 +50,7 @@ def _is_special(word: str) -> bool:
     return word.strip().lower() in _SPECIAL
 
 
-def _without_counts(path: Path, lines: list[str]) -> list[str]:
+def _without_counts(path: File, lines: list[str]) -> list[str]:
     filled = [line for line in lines if line.strip()]
     for pattern in _WITH_COUNT:
         matches = list(map(pattern.fullmatch, filled))
@@ -63,7 +62,7 @@ def _without_counts(path: Path, lines: list[str]) -> list[str]:
     return lines
 
 
-def _from_json(path: Path, text: str) -> list[str]:
+def _from_json(path: File, text: str) -> list[str]:
     try:
         found = json.loads(text)
         words = sorted(found, key=found.__getitem__) if isinstance(found, dict) else list(found)

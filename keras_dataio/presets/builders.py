@@ -1,7 +1,6 @@
 """Opens the rows that a config names, and fills in what it leaves to be inferred."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from keras_dataio import files
@@ -14,6 +13,7 @@ from keras_dataio.errors import DataError, listed
 from keras_dataio.fields import Image, Label
 from keras_dataio.fields.image import shapes_of
 from keras_dataio.presets.config import ImageDatasetConfig
+from keras_dataio.remote.copies import Found
 from keras_dataio.sources.base import Source, located
 
 _RECORDS_LABEL = "image/class/label"
@@ -64,18 +64,19 @@ def _records(config: ImageDatasetConfig) -> DataAdapter:
     return from_tfrecords(paths, label=label, columns=[image])
 
 
-def _files_of_split(config: ImageDatasetConfig) -> list[Path]:
+def _files_of_split(config: ImageDatasetConfig) -> list[files.PathLike]:
     if config.data_dir is None:
         raise ValueError("The builder 'records' needs `filenames` or a `data_dir`.")
     if re.search(r"[\[+]", config.split):
         raise ValueError(
             f"The split {config.split!r} needs the builder 'tfds'. Records have names."
         )
-    folder, pattern = Path(config.data_dir).expanduser(), re.escape(config.split) + _AFTER_SPLIT
-    paths = [own for own in folder.iterdir() if re.fullmatch(pattern, own.name) and own.is_file()]
+    folder, pattern = files.place(config.data_dir), re.escape(config.split) + _AFTER_SPLIT
+    inside = files.inside(folder, deep=False)
+    paths = [own for name, own in inside.items() if re.fullmatch(pattern, name)]
     if not paths:
         raise FileNotFoundError(f"{folder} has no files like '{config.split}-00000-of-00128'.")
-    return sorted(paths, key=lambda path: files.natural_order(path.name))
+    return [own.url.text if isinstance(own, Found) else own for own in paths]
 
 
 def _synthetic(config: ImageDatasetConfig) -> DataAdapter:

@@ -4,13 +4,12 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_dataio import cache, dates, splits
+from keras_dataio import cache, dates, files, splits
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, shown
 from keras_dataio.sources import csv_rows
@@ -178,7 +177,7 @@ class CsvSource(Source):
     def locate(self, row: int, column: str) -> str:
         return self._scan.locate(row if self._kept is None else int(self._kept[row]))
 
-    def folders(self, rows: Rows, column: str) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[files.Folder]:
         return folders_of(self._paths, self._counts, self._all_rows(rows))
 
     @functools.cached_property

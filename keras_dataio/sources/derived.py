@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import arrays
+from keras_dataio import arrays, files
 from keras_dataio.errors import BadValue, DataError, no_such_column, shown
+from keras_dataio.remote.cells import SmallFiles, target
+from keras_dataio.remote.urls import Url, redacted
 from keras_dataio.sources.base import Reading, Rows, Source, View, located
 
 Groups = Mapping[str, Sequence[str]]
@@ -82,8 +84,8 @@ class FileContents(View):
     """Columns of paths, as the bytes of those files.
 
     Args:
-        roots: For each column, the folder that relative paths start from. With `None` it is the
-            folder of the table's own file, or else the working folder.
+        roots: For each column, the folder or URL that relative paths start from. With `None` it
+            is the folder of the table's own file, or else the working folder.
         skips: Whether a file that cannot be read is a null, where it would otherwise raise.
     """
 
@@ -95,7 +97,7 @@ class FileContents(View):
     ) -> None:
         super().__init__(source)
         self._roots, self._skips = roots, skips
-        self._working_folder = str(Path.cwd())
+        self._working_folder, self._remote = str(Path.cwd()), SmallFiles()
         self.schema = source.schema | dict.fromkeys(roots, arrays.BYTES)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
@@ -107,20 +109,35 @@ class FileContents(View):
     def _contents(self, name: str, rows: Rows, paths: pa.Array) -> pa.Array:
         root = self._roots[name]
         tables = self.folders(rows, name) if root is None else None
-        last = str(Path(root or "").expanduser())
-        contents = []
-        for position, path in enumerate(paths.to_pylist()):
-            folders = [str(tables[position]), last] if tables else [last]
-            try:
-                contents.append(None if path is None else self._read_first(folders, path))
-            except (OSError, ValueError) as error:
-                if self._skips:
-                    contents.append(None)
+        last = files.place(root or "")
+        contents: list[bytes | None] = [None] * len(paths)
+        urls: dict[int, Url] = {}
+        with located(self, name, rows):
+            for position, path in enumerate(paths.to_pylist()):
+                if path is None:
                     continue
-                with located(self, name, rows):
-                    remedy = "Mend the path, or name its folder in `kd.Image(root=)`."
-                    raise BadValue(position, f"{error}. {remedy}") from None
+                folders = [tables[position], last] if tables else [last]
+                try:
+                    url = target(folders[0], path)
+                except ValueError as error:  # No fault of one row, so it is never skipped.
+                    raise BadValue(position, str(error)) from None
+                if url:
+                    urls[position] = url
+                    continue
+                try:
+                    contents[position] = self._read_first(list(map(str, folders)), path)
+                except (OSError, ValueError) as error:
+                    self._lacks(position, str(error))
+            for position, data in zip(urls, self._remote.read(list(urls.values())), strict=True):
+                contents[position] = data
+                if data is None:
+                    self._lacks(position, f"there is no file {urls[position]}")
         return pa.array(contents, arrays.BYTES)
+
+    def _lacks(self, position: int, problem: str) -> None:
+        if not self._skips:
+            remedy = "Mend the path, or name its folder in `kd.Image(root=)`."
+            raise BadValue(position, f"{problem}. {remedy}")
 
     def _read_first(self, folders: list[str], path: str) -> bytes:
         # `pathlib` takes as long as reading a small file does.
@@ -136,7 +153,7 @@ class FileContents(View):
         if column not in self._roots:
             return where
         path = self._source.column(column, slice(row, row + 1))[0].as_py()
-        return f"{where} ({shown(path, 300)})"
+        return f"{where} ({shown(redacted(path) if ':/' in str(path) else path, 300)})"
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
         source = self._source.conform(reading, labels)

@@ -1,5 +1,6 @@
 """The image files below a folder, with the folder at the top as each one's class."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -11,6 +12,10 @@ import pyarrow.compute as pc
 from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, listed, shown
+from keras_dataio.remote import listing
+from keras_dataio.remote.cells import Listed
+from keras_dataio.remote.urls import Url
+from keras_dataio.sources.base import Rows, row_list
 from keras_dataio.sources.memory import MemorySource
 
 IMAGE, LABEL, PATH = "image", "label", "path"
@@ -33,8 +38,14 @@ class ImageFolder(MemorySource):
     """
 
     def __init__(self, directory: files.PathLike, labelled: bool) -> None:
-        root = Path(directory).expanduser().absolute()
-        found = list(_walk(str(root), (), frozenset()))
+        root = files.place(directory)
+        self._remote: Listed | None = None
+        if isinstance(root, Url):
+            self._remote, names = _list(root)
+            found = [(str(root / name), tuple(name.split("/")[:-1])) for name in names]
+        else:
+            root = root.absolute()
+            found = list(_walk(str(root), (), frozenset()))
         if not found:
             raise FileNotFoundError(f"The folder {root} holds no images.")
         classes = [folders[0] if folders else None for _, folders in found]
@@ -47,12 +58,40 @@ class ImageFolder(MemorySource):
                 f"The name {shown(error.object, 300)} is not UTF-8. Rename it."
             ) from None
         columns |= {LABEL: pa.array(classes, TEXT)} if any(classes) else {}
-        columns[PATH] = pc.utf8_slice_codeunits(columns[IMAGE], len(str(root / "_")) - 1)
+        if self._remote:
+            columns[PATH] = pa.array(names, TEXT)
+        else:
+            columns[PATH] = pc.utf8_slice_codeunits(columns[IMAGE], len(str(root / "_")) - 1)
         super().__init__(columns, str(root))
         self.index = (PATH,)
 
+    def folders(self, rows: Rows, column: str) -> list[files.Folder] | None:
+        return [self._remote] * len(row_list(rows, len(self))) if self._remote else None
+
 
 Found = tuple[str, tuple[str, ...]]  # A file's path, and the folders between the root and it.
+
+
+def _is_ignored(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
+
+
+def _has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def _list(root: Url) -> tuple[Listed, list[str]]:
+    """The paths of the images within a remote folder, as `_walk` would find them."""
+    inside = listing.files_in(root, deep=True)
+    visible = {n: own for n, own in inside.items() if not any(map(_is_ignored, n.split("/")))}
+    others = [
+        n for n, own in visible.items() if not (_has_image_suffix(n) or (own and own.size == 0))
+    ]
+    starts = listing.starts([root / name for name in others], _SIGNATURE_BYTES)
+    names = [*filter(_has_image_suffix, visible)]
+    names += itertools.compress(others, map(files.is_encoded_image, starts))
+    versions = {(root / name).path: visible[name] for name in names}
+    return Listed(**vars(root), versions=versions), sorted(names, key=lambda name: name.split("/"))
 
 
 def _walk(folder: str, above: tuple[str, ...], seen: frozenset[str]) -> Iterator[Found]:
@@ -62,11 +101,11 @@ def _walk(folder: str, above: tuple[str, ...], seen: frozenset[str]) -> Iterator
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
-        if entry.name.startswith(".") or entry.name in _LITTER:
+        if _is_ignored(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, (*above, entry.name), seen | {real})
-        elif entry.name.lower().endswith(_SUFFIXES) or _starts_like_image(entry):
+        elif _has_image_suffix(entry.name) or _starts_like_image(entry):
             yield entry.path, above
 
 
@@ -78,7 +117,7 @@ def _starts_like_image(entry: os.DirEntry[str]) -> bool:
         return files.is_encoded_image(file.read(_SIGNATURE_BYTES))
 
 
-def _check_layout(root: Path, found: list[Found]) -> None:
+def _check_layout(root: files.Folder, found: list[Found]) -> None:
     if stray := [path for path, folders in found if not folders]:
         raise DataError(
             f"{shown(stray[0], 300)} lies beside the folders of the classes, and so has none. Move "

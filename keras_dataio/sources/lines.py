@@ -1,7 +1,6 @@
 """Text files in which line k of every file belongs to row k."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +81,7 @@ class LinesSource(MemorySource):
         file, line = find_part(part.counts, row)
         return f"{part.texts[file].path}, line {line + 1}"
 
-    def folders(self, rows: Rows, column: str) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[files.Folder]:
         part = self._part_of[column]
         return folders_of([own.path for own in part.texts], part.counts, rows)
 

@@ -3,9 +3,10 @@
 import collections
 import contextlib
 import os
+import re
 import urllib.parse
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow.parquet
 from keras_dataio import arrays, files
 from keras_dataio.errors import DataError
 from keras_dataio.progress import Progress
+from keras_dataio.remote.copies import Found
 from keras_dataio.sources.amounts import plain_numbers
 from keras_dataio.sources.arrow_types import (
     index_columns,
@@ -84,16 +86,17 @@ class ParquetSource(MemorySource):
         part, row = find_part(self._counts, row)
         return f"{self._paths[part]}, row {row}"
 
-    def folders(self, rows: Rows, column: str) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[files.Folder]:
         return folders_of(self._paths, self._counts, rows)
 
 
-def _tables(path: Path) -> Iterator[tuple[pa.Table, float]]:
+def _tables(path: files.File) -> Iterator[tuple[pa.Table, float]]:
     """At least one table, each with its share of the file's rows."""
+    local = os.fspath(path)
     with (
         _explained(path),
         pyarrow.parquet.ParquetFile(
-            path, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
+            local, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
         ) as file,
     ):
         schema, about = file.schema_arrow, file.metadata
@@ -110,7 +113,7 @@ def _tables(path: Path) -> Iterator[tuple[pa.Table, float]]:
 
 
 @contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explained(path: files.File) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:
@@ -126,18 +129,21 @@ def _categories(schema: pa.Schema) -> list[str]:
     return noted + [field.name for field in schema if pa.types.is_dictionary(field.type)]
 
 
-def _find_files(paths: files.Paths) -> tuple[list[Path], dict[str, pa.Array]]:
+def _find_files(paths: files.Paths) -> tuple[list[files.File], dict[str, pa.Array]]:
     """The files, and the values that `column=value` folders give each."""
-    found: list[Path] = []
     below: set[str] = set()  # The folders' names inside any folder that the user named.
-    for item in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if (folder := Path(item).expanduser()).is_dir():
-            inside = _files_in(folder)
-            found += [folder / path for path in inside]
-            below.update(name for path in inside for name in _partition(path))
-        else:
-            found += files.expand(item)
-    keys = list(map(_partition, found or files.expand([])))
+
+    def in_folder(folder: files.Folder) -> list[Path | Found]:
+        inside = files.inside(folder, deep=True)
+        # Spark and its kin leave `_SUCCESS` and `.crc` files.
+        visible = [name for name in inside if not re.search("(^|/)[._]", name)]
+        if not visible:
+            raise FileNotFoundError(f"The folder {folder} holds no files.")
+        below.update(key for name in visible for key in _partition(PurePath(name)))
+        return [inside[name] for name in visible]
+
+    found = files.expand(paths, in_folder)
+    keys = [_partition(files.spelled(own)) for own in found]
     columns = {
         name: [own.get(name, _NO_PARTITION) for own in keys] for name in collections.ChainMap(*keys)
     }
@@ -145,16 +151,7 @@ def _find_files(paths: files.Paths) -> tuple[list[Path], dict[str, pa.Array]]:
     return found, {n: _typed(v) for n, v in columns.items() if n in below or len(set(v)) > 1}
 
 
-def _files_in(folder: Path) -> list[Path]:
-    inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    # Spark and its kin leave `_SUCCESS` and `.crc` files.
-    visible = [path for path in inside if not any(part[0] in "._" for part in path.parts)]
-    if not visible:
-        raise FileNotFoundError(f"The folder {folder} holds no files.")
-    return sorted(visible, key=lambda path: files.natural_order(str(path)))
-
-
-def _partition(path: Path) -> dict[str, str]:
+def _partition(path: PurePath) -> dict[str, str]:
     return dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
 
 

@@ -1,0 +1,74 @@
+"""The remote files that a name, a pattern or a folder stands for."""
+
+import dataclasses
+import fnmatch
+import re
+import urllib.parse
+from collections.abc import Sequence
+
+from keras_dataio.remote.calls import each, retried, run
+from keras_dataio.remote.copies import Found
+from keras_dataio.remote.downloads import store_for
+from keras_dataio.remote.store import Listing
+from keras_dataio.remote.urls import Url
+
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def files_in(folder: Url, deep: bool) -> Listing:
+    """Nothing if there is no such folder."""
+    store = store_for(folder)
+    try:
+        return run(retried(folder, lambda: store.listing(folder, deep)))
+    except FileNotFoundError:
+        return {}
+
+
+def matches(urls: Sequence[Url]) -> list[list[Found] | None]:
+    """The files of each name or pattern, or `None` for a folder. An existing name is no pattern."""
+    stores = {url.origin: store_for(url) for url in {own.origin: own for own in urls}.values()}
+
+    async def match(url: Url) -> list[Found] | None:
+        store, wildcard = stores[url.origin], _WILDCARD.search(url.path)
+        try:
+            version = await retried(url, lambda: store.version(url))
+            return None if version is None else [Found(url, version)]
+        except FileNotFoundError:
+            pass
+        except PermissionError:  # Some servers say so of every name that they lack.
+            if not wildcard:
+                raise
+        if not wildcard:
+            return []
+        start = url.path.rfind("/", 0, wildcard.start()) + 1
+        folder, rest = dataclasses.replace(url, path=url.path[:start]), url.path[start:]
+        pattern = (urllib.parse.unquote(rest) if url.is_web else rest).split("/")
+        deep = len(pattern) > 1 or pattern == ["**"]
+        try:
+            inside = await retried(folder, lambda: store.listing(folder, deep))
+        except FileNotFoundError:
+            return []
+        return [Found(folder / n, own) for n, own in inside.items() if _fits(n.split("/"), pattern)]
+
+    return run(each(match, urls)) if urls else []
+
+
+def _fits(names: list[str], pattern: list[str]) -> bool:
+    """By the rules of `glob`: `**` spans folders, and no wildcard finds a hidden name."""
+    if not (names and pattern):
+        return not (names or pattern)
+    is_visible = not names[0].startswith(".")
+    if pattern[0] == "**":
+        if is_visible and (names[1:] == pattern[1:] == [] or _fits(names[1:], pattern)):
+            return True
+        return _fits(names, pattern[1:])
+    is_match = fnmatch.fnmatchcase(names[0], pattern[0])
+    return is_match and (is_visible or pattern[0].startswith(".")) and _fits(names[1:], pattern[1:])
+
+
+def starts(urls: Sequence[Url], count: int) -> list[bytes]:
+    """The first bytes of files in one folder."""
+    if not urls:
+        return []
+    store = store_for(urls[0])
+    return run(each(lambda url: retried(url, lambda: store.start(url, count)), urls))

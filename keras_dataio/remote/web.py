@@ -1,0 +1,141 @@
+"""Web servers, through the session of fsspec's file system.
+
+Its own methods do not serve: they report any error as a missing file, and return no headers.
+"""
+
+import asyncio
+import contextlib
+import email.utils
+import html
+import re
+import urllib.parse
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from keras_dataio.remote.calls import Changed
+from keras_dataio.remote.store import Listing, Store, Version
+from keras_dataio.remote.urls import Url, filesystem
+
+_CONNECT_SECONDS, _SILENT_SECONDS = 30, 60
+_MAX_DEPTH = 32
+# Times are in whole seconds, so a file that was written just now may change unseen.
+_SETTLED_SECONDS = 2
+_INDEX_PAGE = re.compile(r"(?i)<title>\s*(index of|directory listing)")
+_LINK = re.compile(r"""(?i)<a\s[^>]*?href=(["'])(.*?)\1""")
+
+
+class Web(Store):
+    def __init__(self, protocol: str) -> None:
+        import fsspec.config
+
+        conf = fsspec.config.conf
+        own = (conf.get("http", {}) | conf.get("https", {})).get("client_kwargs", {})
+        # Proxies apply, and a redirect to a signed URL keeps its spelling.
+        options = {"trust_env": True, "requote_redirect_url": False, **own}
+        self._system, _ = filesystem(f"{protocol}://", client_kwargs=options)
+
+    @contextlib.asynccontextmanager
+    async def _get(self, url: Url, span: range | None = None, **more: Any) -> AsyncIterator[Any]:
+        import aiohttp
+        import yarl
+
+        options = {**self._system.kwargs, **more}
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
+        if span:
+            options["headers"]["Range"] = f"bytes={span[0]}-{span[-1]}"
+        if "timeout" not in self._system.client_kwargs:  # Its default ends any long download.
+            patience = aiohttp.ClientTimeout(
+                sock_connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS
+            )
+            options.setdefault("timeout", patience)
+        session = await self._system.set_session()
+        async with session.get(yarl.URL(url.text, encoded=True), **options) as answer:
+            if not (span and answer.status == 416):
+                answer.raise_for_status()
+            yield answer
+
+    async def version(self, url: Url) -> Version | None:
+        # Many servers refuse HEAD, and so does a URL that was signed for GET.
+        async with self._get(url, range(1), auto_decompress=False) as answer:
+            if answer.status == 206 and answer.content_length == 1:
+                await answer.read()  # Or the connection could not be used again.
+            if answer.status == 416:  # It is empty.
+                return Version()
+            is_folder = answer.url.path.endswith("/") and answer.content_type == "text/html"
+            return None if is_folder else _version(answer)
+
+    async def listing(self, folder: Url, deep: bool) -> Listing:
+        if len(folder.names.parts) > _MAX_DEPTH:
+            raise OSError("its folders link to one another in a circle")
+        async with self._get(folder / "") as answer:
+            is_html = answer.content_type == "text/html"
+            page, here = await answer.text(errors="replace") if is_html else "", str(answer.url)
+        # Any other page may show just some of the files.
+        if not _INDEX_PAGE.search(page):
+            raise OSError("the server gives no index of this folder. Pass a list of its files")
+        found: Listing = {}
+        for _, link in dict.fromkeys(_LINK.findall(page)):
+            target = urllib.parse.urljoin(here, html.unescape(link))
+            name = urllib.parse.unquote(below := target.removeprefix(here.partition("?")[0]))
+            if re.fullmatch("[^/?#]+", below):
+                found[name] = None
+            elif deep and re.fullmatch("[^/?#]+/", below):
+                found |= {name + own: None for own in await self.listing(folder / name, deep)}
+        return found
+
+    async def start(self, url: Url, count: int) -> bytes:
+        async with self._get(url, range(count)) as answer:
+            try:
+                return b"" if answer.status == 416 else await answer.content.readexactly(count)
+            except asyncio.IncompleteReadError as short:
+                return short.partial
+
+    async def part(self, url: Url, version: Version, start: int, end: int) -> bytes:
+        async with self._get(url, range(start, end)) as answer:
+            place = answer.headers.get("Content-Range", "")
+            if _version(answer) != version or not place.startswith(f"bytes {start}-{end - 1}/"):
+                raise Changed
+            data: bytes = await answer.read()
+        if len(data) != end - start:
+            raise ConnectionError(f"{len(data)} bytes came in place of {end - start}")
+        return data
+
+    async def whole(self, url: Url, version: Version, write: Callable[[bytes], object]) -> bool:
+        async with self._get(url) as answer:
+            if answer.status != 200:
+                raise OSError(f"the server answers {answer.status} {answer.reason}, not the file")
+            sent = _version(answer)
+            sizes = {sent.size, version.size} - {None}
+            if version.tag and (sent.tag != version.tag or len(sizes) > 1):
+                raise Changed
+            async for piece in answer.content.iter_any():
+                write(piece)
+            return "Content-Length" in answer.headers or "Transfer-Encoding" in answer.headers
+
+    async def confirm(self, url: Url, version: Version) -> None:
+        """Each part came with its tag."""
+
+    async def next_version(self, url: Url) -> Version:
+        """Mirrors may never agree on a tag, but a single answer is of one version."""
+        return Version()
+
+
+def _version(answer: Any) -> Version:
+    headers = answer.headers
+    tag = headers.get("ETag") or _settled_time(headers)
+    if headers.get("Content-Encoding", "identity") != "identity":
+        return Version(tag)
+    if answer.status != 206:
+        return Version(tag, answer.content_length)
+    total = headers.get("Content-Range", "").rpartition("/")[2]
+    return Version(tag, int(total), tag is not None) if total.isdecimal() else Version(tag)
+
+
+def _settled_time(headers: Any) -> str | None:
+    try:
+        now, then = (
+            email.utils.parsedate_to_datetime(headers[k]) for k in ("Date", "Last-Modified")
+        )
+        return then.isoformat() if (now - then).total_seconds() >= _SETTLED_SECONDS else None
+    except (KeyError, TypeError, ValueError):
+        return None
