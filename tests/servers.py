@@ -11,6 +11,7 @@ import json
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 import urllib.parse
@@ -94,13 +95,14 @@ class Site(Place):
     Attributes:
         quirks: What it leaves out or does wrong.
         cuts: How many more downloads it breaks off.
+        asks: The headers of a download that fails.
         heard: The target and the headers of every request.
     """
 
     def __init__(self):
         super().__init__()
         self.files, self.quirks, self.cuts, self.heard, self.status = {}, set(), 0, [], None
-        self.redirects = {}
+        self.redirects, self.asks = {}, {}
 
     def _store(self, name, data):
         age = 0 if "fresh" in self.quirks else 1000 - len(self.heard)
@@ -150,6 +152,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return self.send_file(name, is_probe=self.headers["Range"] == "bytes=0-0")
         if not (below := [own.removeprefix(name) for own in site.files if own.startswith(name)]):
             return self.answer(404)
+        if "no slashes" in site.quirks:  # As aiohttp does it.
+            tops = {"".join(own.lstrip("/").partition("/")[:2]) for own in below}
+            links = (f'<a href="{path.rstrip("/")}/{n.rstrip("/")}">{n}</a>' for n in tops)
+            page = "<title>Index of</title>" + "".join(links)
+            return self.answer(200, page.encode(), {"Content-Type": "text/html"})
         if name and not name.endswith("/"):
             is_folder = any(own.startswith("/") for own in below)
             return self.answer(301 if is_folder else 404, headers={"Location": path + "/"})
@@ -161,7 +168,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def send_file(self, name, is_probe):
         site, span = self.server.site, self.headers["Range"]
         if not is_probe and (status := site.download(name, span)):
-            return self.answer(status)
+            return self.answer(status, headers=site.asks)
         (data, written), status, headers = site.files[name], 200, {}
         if "no etag" not in site.quirks:
             mirror = uuid.uuid4().hex if "mirrors" in site.quirks else ""
@@ -223,10 +230,12 @@ def web(local_only):
 
 
 @pytest.fixture
-def gs(local_only):
+def gs(local_only, monkeypatch):
+    # The plain class, even if something has imported gcsfs before the environment was set.
+    plain = pytest.importorskip("gcsfs.core").GCSFileSystem
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "gs", plain)
     with new_site() as site:
         fsspec.config.conf["gs"] = {"token": "anon", "endpoint_url": site.url}
-        pytest.importorskip("gcsfs")
         site.url = "gs://data"
         yield site
 

@@ -106,6 +106,13 @@ def test_patterns_match_as_they_do_on_disk(place, folder):
         kd.from_csv(f"{url}/a")
 
 
+def test_an_index_whose_links_have_no_slashes(web):
+    web.put("d/a/1.csv", TABLE), web.quirks.add("no slashes")
+    assert kd.from_csv(f"{web.url}/d/**").num_rows == 3
+    with pytest.raises(IsADirectoryError):
+        kd.from_csv(f"{web.url}/d")
+
+
 def test_an_image_folder(place, folder):
     files = {"cat/2.png": png(1), "cat/10.png": png(2), "cat-b/a b%.png": png(3), "cat/x": png(4)}
     files |= {"cat/.hidden.png": png(5), "cat/notes.txt": "no", "__MACOSX/a.png": "", "empty": ""}
@@ -121,12 +128,14 @@ def test_an_image_folder(place, folder):
         kd.from_image_folder(url + "/dog")
 
 
-def test_a_model_reads_remote_images(s3):
+def test_a_model_trains_on_remote_images(s3):
     for i in range(8):
         s3.put(f"pets/{i % 2}/{i}.png", png(i))
     data = kd.from_image_folder(f"{s3.url}/pets", 4)
     model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.GlobalMaxPooling2D()])
-    compiled(model, "sparse_categorical_crossentropy").evaluate(data, batch_size=4, verbose=0)
+    model.add(keras.layers.Dense(2, kernel_initializer=keras.initializers.Constant(np.eye(3, 2))))
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    compiled(model, loss).fit(data, batch_size=4, verbose=0)
     assert model.predict(data, batch_size=4, verbose=0)[:, 0].tolist() == [0, 2, 4, 6, 1, 3, 5, 7]
     assert len(s3.downloads) == 8
 

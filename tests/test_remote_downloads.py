@@ -186,6 +186,12 @@ def test_waits_grow_and_only_the_failed_part_is_fetched_again(web, monkeypatch):
     assert len(web.downloads) == 6 + 4 and (np.diff(times) >= 0.025 * 2 ** np.arange(4)).all()
 
 
+def test_a_server_may_say_how_long_to_wait(web):
+    statuses, start = iter([429]), time.monotonic()
+    web.before, web.asks = lambda *_: next(statuses, None), {"Retry-After": "1"}
+    assert values(web.put("t.csv", table(1))) == [1] * 3 and time.monotonic() - start >= 1
+
+
 def test_a_server_that_is_down_is_not_answered_from_the_cache():
     with new_site() as site:
         url = site.put("t.csv", table(1))

@@ -17,11 +17,11 @@ from keras_dataio.remote.store import Listing, Store, Version
 from keras_dataio.remote.urls import Url, filesystem
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 30, 60
-_MAX_DEPTH = 32
+_MAX_DEPTH, _TITLE_BYTES = 32, 1024
 # Times are in whole seconds, so a file that was written just now may change unseen.
 _SETTLED_SECONDS = 2
 _INDEX_PAGE = re.compile(r"(?i)<title>\s*(index of|directory listing)")
-_LINK = re.compile(r"""(?i)<a\s[^>]*?href=(["'])(.*?)\1""")
+_LINK = re.compile(r"""(?i)<a\s[^>]*?href=(["'])(.*?)\1[^>]*>([^<]*)""")
 
 
 class Web(Store):
@@ -61,7 +61,10 @@ class Web(Store):
                 await answer.read()  # Or the connection could not be used again.
             if answer.status == 416:  # It is empty.
                 return Version()
-            is_folder = answer.url.path.endswith("/") and answer.content_type == "text/html"
+            is_folder = answer.content_type == "text/html" and (
+                answer.url.path.endswith("/")
+                or _INDEX_PAGE.search(str(await _first(answer, _TITLE_BYTES)))
+            )
             return None if is_folder else _version(answer)
 
     async def listing(self, folder: Url, deep: bool) -> Listing:
@@ -74,8 +77,10 @@ class Web(Store):
         if not _INDEX_PAGE.search(page):
             raise OSError("the server gives no index of this folder. Pass a list of its files")
         found: Listing = {}
-        for _, link in dict.fromkeys(_LINK.findall(page)):
+        for _, link, text in dict.fromkeys(_LINK.findall(page)):
             target = urllib.parse.urljoin(here, html.unescape(link))
+            if text.endswith("/"):  # Some pages mark a folder only there.
+                target = target.removesuffix("/") + "/"
             name = urllib.parse.unquote(below := target.removeprefix(here.partition("?")[0]))
             if re.fullmatch("[^/?#]+", below):
                 found[name] = None
@@ -85,10 +90,7 @@ class Web(Store):
 
     async def start(self, url: Url, count: int) -> bytes:
         async with self._get(url, range(count)) as answer:
-            try:
-                return b"" if answer.status == 416 else await answer.content.readexactly(count)
-            except asyncio.IncompleteReadError as short:
-                return short.partial
+            return b"" if answer.status == 416 else await _first(answer, count)
 
     async def part(self, url: Url, version: Version, start: int, end: int) -> bytes:
         async with self._get(url, range(start, end)) as answer:
@@ -118,6 +120,13 @@ class Web(Store):
     async def next_version(self, url: Url) -> Version:
         """Mirrors may never agree on a tag, but a single answer is of one version."""
         return Version()
+
+
+async def _first(answer: Any, count: int) -> bytes:
+    try:
+        return bytes(await answer.content.readexactly(count))
+    except asyncio.IncompleteReadError as short:
+        return short.partial
 
 
 def _version(answer: Any) -> Version:
