@@ -193,7 +193,8 @@ def test_vocabularies_vectors_and_saved_codebooks(s3, folder):
     assert list(kd.Vocabulary(s3.put("v.json", '{"b": 1, "a": 0}')))[4:] == ["a", "b"]
     vectors = s3.put("v.vec.gz", gzip.compress(b"a 1 2\nb 3 4\n"))
     assert kd.read_vectors(vectors)[1].tolist() == [[1, 2], [3, 4]]
-    assert kd.load_embedding(vectors, ["b", "c"]).coverage.missing == ["c"]
+    with pytest.warns(UserWarning, match=f"{vectors} has 1 of"):
+        assert kd.load_embedding(vectors, ["b", "c"]).coverage.missing == ["c"]
     train = kd.from_csv(s3.put("t.csv", TABLE), label="y")
     train.codebook.save(folder / "book.json")
     head(train).save(folder / "model.keras")

@@ -315,7 +315,7 @@ def test_many_images_fill_the_cache_up_to_its_limit(web, cache_folder, monkeypat
     if share > 1:
         assert not web.downloads
     else:
-        assert 0.45 * total < sum(kept(cache_folder)) < 0.6 * total and len(web.downloads) < 112
+        assert 0.45 * total < sum(kept(cache_folder)) < 0.51 * total and len(web.downloads) < 112
 
 
 def test_a_long_download_shows_progress(web, monkeypatch, capsys):

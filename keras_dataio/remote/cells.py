@@ -48,7 +48,7 @@ class SmallFiles:
     def __init__(self) -> None:
         self._lease = cache.Lease()
         self._versions: dict[str, Version] = {}
-        self._room, self._is_full = 0, False
+        self._room, self._arriving, self._is_full = 0, 0, False
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SmallFiles, ()
@@ -88,20 +88,25 @@ class SmallFiles:
     async def _download(
         self, downloader: Downloader, url: Url, version: Version
     ) -> tuple[Version, bytes]:
-        if not self._takes(version.size or 0):
+        if not self._takes(size := version.size or 0):
             file = io.BytesIO()
             return await downloader.download(url, version, file), file.getvalue()
-        copied = await downloader.copy(url, version)
+        self._arriving += size
+        try:
+            copied = await downloader.copy(url, version)
+        finally:
+            self._arriving -= size
         with cache.explained():  # Or it would pass for a file that the server lacks.
             data = entry(url, copied).read_bytes()
-        self._room -= len(data) - (version.size or 0)
+        self._room -= len(data) - size
         return copied, data
 
     def _takes(self, size: int) -> bool:
         """Evicting what the next epoch needs, to keep what it needs no sooner, gains nothing."""
         if size >= self._room and not self._is_full:
             step = max(cache.size_limit() // _STEPS, size)
-            self._room = min(step, cache.size_limit() - cache.evict(incoming=step))
+            in_use = cache.evict(incoming=self._arriving + step) + self._arriving
+            self._room = min(step, cache.size_limit() - in_use)
             self._is_full = self._room < step
         if size > self._room or self._room <= 0:
             return False
