@@ -1,11 +1,11 @@
 """Several sources side by side: row k of each belongs to row k."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 
 from keras_dataio.errors import DataError
+from keras_dataio.files import Folder
 from keras_dataio.sources.base import Reading, Rows, Source
 
 
@@ -49,7 +49,7 @@ class Aligned(Source):
         source, name = self._owners.get(column) or next(iter(self._owners.values()))
         return source.locate(row, name)
 
-    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+    def folders(self, rows: Rows, column: str) -> list[Folder] | None:
         source, name = self._owners[column]
         return source.folders(rows, name)
 

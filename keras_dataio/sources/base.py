@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import BadValue, DataError, listed
+from keras_dataio.files import File, Folder
 
 Rows = np.ndarray | slice
 Reading = dict[str, Any]
@@ -56,7 +56,7 @@ class Source(ABC):
         """The rows' numbers before any were selected."""
         return row_list(rows, len(self))
 
-    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+    def folders(self, rows: Rows, column: str) -> list[Folder] | None:
         """For each row, the folder of the file that it is in, if the rows come from files."""
         return None
 
@@ -95,7 +95,7 @@ class View(Source):
     def row_numbers(self, rows: Rows) -> np.ndarray:
         return self._source.row_numbers(rows)
 
-    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+    def folders(self, rows: Rows, column: str) -> list[Folder] | None:
         return self._source.folders(rows, column)
 
     @property
@@ -122,7 +122,7 @@ class Selection(View):
     def row_numbers(self, rows: Rows) -> np.ndarray:
         return self._source.row_numbers(self.rows[rows].copy())
 
-    def folders(self, rows: Rows, column: str) -> list[Path] | None:
+    def folders(self, rows: Rows, column: str) -> list[Folder] | None:
         return self._source.folders(self.rows[rows], column)
 
     def conform(self, reading: Reading, labels: Sequence[str]) -> Source:
@@ -164,13 +164,13 @@ def find_part(counts: Sequence[int], row: int) -> tuple[int, int]:
     return part, int(row - ends[part] + counts[part])
 
 
-def folders_of(paths: Sequence[Path], counts: Sequence[int], rows: Rows) -> list[Path]:
+def folders_of(paths: Sequence[File], counts: Sequence[int], rows: Rows) -> list[Folder]:
     """`Source.folders`, for files laid end to end."""
     numbers = row_list(rows, sum(counts))
     return [paths[part].parent for part in np.searchsorted(np.cumsum(counts), numbers, "right")]
 
 
-def check_same_columns(paths: Sequence[Path], names: Sequence[Sequence[str]]) -> None:
+def check_same_columns(paths: Sequence[File], names: Sequence[Sequence[str]]) -> None:
     for path, own in zip(paths, names, strict=True):
         if set(own) != set(names[0]):
             raise DataError(

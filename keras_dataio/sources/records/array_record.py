@@ -1,8 +1,8 @@
 """ArrayRecord files, read with their makers' library."""
 
 import functools
+import os
 import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,8 @@ class ArrayRecordFile:
 
     skipped = 0
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._identity = path, tuple(files.identity(path))
+    def __init__(self, path: files.File) -> None:
+        self.path, self._identity = path, (path.absolute(), *files.identity(path))
         reader, _ = _open(self._identity)
         if not reader.ok():
             raise DataError(
@@ -65,7 +65,7 @@ class ArrayRecordFile:
 def _open(identity: tuple[Any, ...]) -> tuple[Any, threading.Lock]:
     from array_record.python.array_record_module import ArrayRecordReader
 
-    if tuple(files.identity(Path(identity[0]))) != identity:
-        raise DataError(f"{identity[0]} has changed since it was opened. Open it again.")
-    reader = ArrayRecordReader(identity[0], _AT_RANDOM, file_reader_buffer_size=_BUFFER_BYTES)
+    if (path := identity[0], *files.identity(path)) != identity:
+        raise DataError(f"{path} has changed since it was opened. Open it again.")
+    reader = ArrayRecordReader(os.fspath(path), _AT_RANDOM, file_reader_buffer_size=_BUFFER_BYTES)
     return reader, threading.Lock()

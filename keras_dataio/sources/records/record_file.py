@@ -1,9 +1,8 @@
 """TFRecord files, mapped into memory and indexed."""
 
-import os
 import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ SKIP_HINT = "To go on without such records, pass `skip_bad_rows=True`."
 _INDEX_STEP = 1 << 16
 
 
-def open_files(paths: Sequence[Path], skips: bool) -> list["RecordFile"]:
+def open_files(paths: Sequence[files.File], skips: bool) -> list["RecordFile"]:
     """Compressed ones share the memory budget by their sizes."""
     sizes = {path: path.stat().st_size for path in paths}
     total = sum(map(sizes.__getitem__, paths))
@@ -49,9 +48,9 @@ class RecordFile:
         budget: The bytes that may be unpacked into memory. More go to the cache folder.
     """
 
-    def __init__(self, path: Path, skips: bool, budget: float) -> None:
+    def __init__(self, path: files.File, skips: bool, budget: float) -> None:
         self.path, self._absolute, self._skips = path, path.absolute(), skips
-        self._status: os.stat_result | None = path.stat()
+        self._status: Any = path.stat()
         self._data = cache.mapped(path)
         self.unpacking_problem = ""
         self.skipped = 0
