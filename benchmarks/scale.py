@@ -64,7 +64,9 @@ def checkpoints():
             model.fit(data, verbose=0, callbacks=[kd.Checkpoint(folder)] if saves else [])
 
     plain, saving = median_seconds([partial(fit, False), partial(fit, True)], None, 7).values()
-    print(f"\nAn epoch of a small network takes {plain:.2f} s, and {saving / plain:.2f}x with saves.")
+    print(
+        f"\nAn epoch of a small network takes {plain:.2f} s, and {saving / plain:.2f}x with saves."
+    )
 
 
 def main():
