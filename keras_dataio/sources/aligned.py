@@ -33,6 +33,7 @@ class Aligned(Source):
         self.categories = frozenset(p + name for p, own in parts for name in own.categories)
         self.on_disk = any(source.on_disk for _, source in parts)
         self.has_own_arrays = any(source.has_own_arrays for _, source in parts)
+        self.working_folder = parts[0][1].working_folder
 
     def __len__(self) -> int:
         return len(self._parts[0][1])

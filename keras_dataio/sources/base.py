@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,8 @@ class Source(ABC):
         categories: The columns that the format marks as categories, whatever their type.
         on_disk: Whether the rows are in the cache, so that what is made of them should be too.
         has_own_arrays: Whether its arrays are the user's own, which a copy would double.
+        is_only_copy: Whether it holds rows in memory that no file may have.
+        working_folder: The one in which it was opened, where its relative paths start.
         skipped: How many bad rows were left out, at the user's wish.
         discarded: How many were left out for their length.
     """
@@ -36,7 +38,17 @@ class Source(ABC):
     categories: frozenset[str] = frozenset()
     on_disk = False
     has_own_arrays = False
+    is_only_copy = False
+    working_folder: str
     skipped = discarded = 0
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        source = super().__new__(cls)
+        try:
+            source.working_folder = str(Path.cwd())
+        except FileNotFoundError:  # It has been deleted.
+            source.working_folder = ""
+        return source
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -81,7 +93,7 @@ class View(Source):
         self.name, self.schema, self.index = source.name, source.schema, source.index
         self.categories, self.on_disk = source.categories, source.on_disk
         self.has_own_arrays, self.skipped = source.has_own_arrays, source.skipped
-        self.discarded = source.discarded
+        self.discarded, self.working_folder = source.discarded, source.working_folder
 
     def __len__(self) -> int:
         return len(self._source)

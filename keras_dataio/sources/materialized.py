@@ -44,6 +44,7 @@ class Materialized(View):
                     progress.advance(len(block))
 
         blocks, _, self.on_disk = store(None, convert, in_memory)
+        self.is_only_copy = not self.on_disk
         self._columns = {
             name: Pieces([block[name] for block in blocks], self.schema[name]) for name in columns
         }

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from keras_dataio import maps
 from keras_dataio.arrays import nest, stack_rows
 from keras_dataio.errors import DataError, listed
 from keras_dataio.sources.arrow_types import index_columns, standard_column, unnested
@@ -104,7 +105,7 @@ def from_memory(data: Any) -> MemorySource:
         columns, "the dict" if isinstance(data, Mapping) else "the table", unreadable
     )
     source.index, source.categories = tuple(map(str, index)), frozenset(categories)
-    source.has_own_arrays = True
+    source.has_own_arrays = source.is_only_copy = True
     return source
 
 
@@ -156,6 +157,7 @@ def _to_array(values: Any) -> np.ndarray | pa.ChunkedArray:
         if values.ndim == 0 or 0 in values.shape[1:]:
             raise ValueError(f"it has shape {values.shape}.")
         if values.dtype.kind in "biuf":
+            maps.note_memmap(values)
             return values if np.ma.isMaskedArray(values) else np.asarray(values)
         if values.dtype.kind in "OUS":
             values = values.tolist()

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from keras_dataio import cache
+from keras_dataio import cache, maps
 from keras_dataio.threads import parallel_map
 
 Add = Callable[[pa.RecordBatch], None]
@@ -69,7 +69,8 @@ def store(
             file.flush()
         pa.default_memory_pool().release_unused()
         # Mapped before it gets its final name, as another process may then evict it.
-        return Stored(_blocks(_map(Path(file.name)), index), notes, True)
+        data = maps.written(Path(file.name), path)
+        return Stored(_blocks(pa.py_buffer(data), index), notes, True)
 
 
 def _append(file: IO[bytes], block: pa.RecordBatch) -> tuple[int, int, int]:
@@ -81,11 +82,6 @@ def _append(file: IO[bytes], block: pa.RecordBatch) -> tuple[int, int, int]:
     return start, len(data), zlib.crc32(data)
 
 
-def _map(path: Path) -> pa.Buffer:
-    with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
-
-
 def _blocks(data: pa.Buffer, index: list[Any]) -> list[pa.RecordBatch]:
     return [pa.ipc.open_stream(data.slice(at, size)).read_next_batch() for at, size, _ in index]
 
@@ -93,7 +89,7 @@ def _blocks(data: pa.Buffer, index: list[Any]) -> list[pa.RecordBatch]:
 def _load(path: Path) -> Stored | None:
     """`None` if the file is absent or damaged."""
     try:
-        data = _map(path)
+        data = pa.py_buffer(maps.mapped(path))
         length, checksum = _TRAILER.unpack(data[-_TRAILER.size :])
     except (OSError, struct.error):
         return None

@@ -70,7 +70,7 @@ class Elements:
         source = MemorySource(columns, "the data set")
         if self._may_be_batched and _looks_batched(self._dataset, blocks):
             raise DataError(f"Nearly all elements are equally long, so {_AMBIGUOUS}")
-        source.on_disk = on_disk
+        source.on_disk, source.is_only_copy = on_disk, not on_disk
         return source
 
 

@@ -1,6 +1,7 @@
 """ArrayRecord files, read with their makers' library."""
 
 import functools
+import os
 import threading
 from pathlib import Path
 from typing import Any
@@ -69,3 +70,7 @@ def _open(identity: tuple[Any, ...]) -> tuple[Any, threading.Lock]:
         raise DataError(f"{identity[0]} has changed since it was opened. Open it again.")
     reader = ArrayRecordReader(identity[0], _AT_RANDOM, file_reader_buffer_size=_BUFFER_BYTES)
     return reader, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # Another thread may have been in the middle of a read.
+    os.register_at_fork(after_in_child=_open.cache_clear)

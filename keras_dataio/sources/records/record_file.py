@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import cache, files
+from keras_dataio import cache, files, maps
 from keras_dataio.errors import DataError, warn
 from keras_dataio.progress import Progress
 from keras_dataio.sources.records import framing
@@ -52,7 +52,7 @@ class RecordFile:
     def __init__(self, path: Path, skips: bool, budget: float) -> None:
         self.path, self._absolute, self._skips = path, path.absolute(), skips
         self._status: os.stat_result | None = path.stat()
-        self._data = cache.mapped(path)
+        self._data = maps.mapped(path)
         self.unpacking_problem = ""
         self.skipped = 0
         # A plain file can start like a compressed one, so the checksum decides.
@@ -62,7 +62,7 @@ class RecordFile:
             with cache.Spool(budget) as spool:
                 for chunk in self._unpack(self._data):
                     spool.add(chunk)
-                self._data, self._status = spool.finish(), None
+                self._data, self._status = maps.note(spool.finish(), None), None
         self._starts, self.sizes = self._index()
 
     def read(self, records: np.ndarray) -> Records:
