@@ -428,10 +428,13 @@ class Deleting:
         return os.remove, (self.path,)
 
 
-def test_errors_come_back_from_workers(torch_data, large, broken, tmp_path):
-    both = torch_data.ConcatDataset([broken, large("records")])
+def test_a_worker_maps_arrays_and_reports_errors(torch_data, large, broken, tmp_path, cache_folder):
+    arrays = kd.from_dict({"x": np.ones((1000, 500), "float32")}, batch_size=1000)
+    both = torch_data.ConcatDataset([arrays, broken, large("records")])
     both.__dict__ = {"first": Deleting(tmp_path / "r.tfrecord"), **vars(both)}
     batches = start_loader(torch_data, both, "spawn", 1)
+    assert sum(path.stat().st_size for path in cache_folder.iterdir()) > 2_000_000
+    assert next(batches).all()
     next(batches)
     for message in (r"1\.png", r"r\.tfrecord has changed or gone"):
         with pytest.raises(kd.DataError, match=message):
