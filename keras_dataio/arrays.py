@@ -271,6 +271,10 @@ class Ragged:
             size = math.prod(item)
             flat = Ragged(self.values.ravel(), self.starts * size, self.lengths * size)
             return flat.pad(width * size, fill).reshape(-1, width, *item)
+        if len(self.starts) == 1:  # Loaders ask for single rows.
+            row = np.full((1, width), fill, self.values.dtype)
+            row[0, : self.lengths[0]] = self.values[self.starts[0] :][: self.lengths[0]]
+            return row
         # Copying whole windows and blanking their ends is faster than picking single values.
         last = max(len(self.values) - width, 0)
         tail = np.concatenate([self.values[last:], np.zeros(width + 1, self.values.dtype)])

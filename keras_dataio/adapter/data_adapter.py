@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,24 +12,27 @@ import keras
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import arrays, order, splits
+from keras_dataio import arrays, splits
 from keras_dataio.adapter import scan, splitting
 from keras_dataio.adapter.batcher import Batch, Batcher, Block
 from keras_dataio.adapter.encoder import Encoder
 from keras_dataio.adapter.learning import learn
 from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
 from keras_dataio.adapter.planning import make_order
+from keras_dataio.adapter.portable import Portable
 from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
+from keras_dataio.adapter.rows import RowView, gather
 from keras_dataio.adapter.tf_dataset import to_tf_dataset
 from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
 from keras_dataio.fields import Boxes, Categorical, Codebook, Label, Mask, Text
 from keras_dataio.layers.inputs import make_inputs
 from keras_dataio.layers.preprocessor import Preprocessor
+from keras_dataio.locks import once
 from keras_dataio.sources.base import Reading, Rows, Selection, Source
 from keras_dataio.sources.materialized import Materialized
 
 
-class DataAdapter(keras.utils.PyDataset):
+class DataAdapter(Portable, keras.utils.PyDataset):
     """Rows that `model.fit`, `evaluate` and `predict` take as they are. Made by `kd.from_*`.
 
     Indexing and iterating give the batches in source order, and `len` counts them. An adapter
@@ -110,16 +112,17 @@ class DataAdapter(keras.utils.PyDataset):
         rows = self._checked(indices)
         if not len(rows):
             raise ValueError(f"A batch needs at least one row. Received: {indices!r}")
-        block = self._batcher.block(order.Span(0, rows, np.array([0, len(rows)])), training=False)
+        flat = gather(self._batcher, rows)
         is_one = not isinstance(indices, slice) and np.ndim(indices) == 0
-        return self._batcher.structure([a[0] for a in block.arrays] if is_one else block.arrays)
+        return self._batcher.structure([a[0] for a in flat] if is_one else flat)
+
+    @property
+    def rows(self) -> RowView:
+        """A view whose `len` and `[i]` count rows, for Grain's and torch's own batching."""
+        return RowView(self)
 
     def __iter__(self) -> Iterator[Batch]:
         return self.batches()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy encodes its rows anew."""
-        return {k: v for k, v in vars(self).items() if k != "_batcher"} | {"_encoders": {}}
 
     def __repr__(self) -> str:
         label = f", label {listed(self.recipe.labels)}" if self.recipe.labels else ""
@@ -260,7 +263,7 @@ class DataAdapter(keras.utils.PyDataset):
         recipe = dataclasses.replace(self.recipe, functions=(*self.recipe.functions, function))
         return DataAdapter(self.source, recipe, self.like, self._teacher)
 
-    @functools.cached_property
+    @once
     def codebook(self) -> Codebook:
         """How rows become numbers: from `like=`, or learned from the training rows on first use."""
         if self.like is not None:
@@ -334,7 +337,7 @@ class DataAdapter(keras.utils.PyDataset):
             self._encoders[codebook] = Encoder(self.source, self.recipe, codebook)
         return self._encoders[codebook]
 
-    @functools.cached_property
+    @once
     def _batcher(self) -> Batcher:
         encoder = self.encoder(self.codebook)
         encoder.check_labels()

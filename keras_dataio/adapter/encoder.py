@@ -1,7 +1,6 @@
 """A source seen through a codebook: any rows, as numbers."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ from keras_dataio.errors import DataError, listed, no_such_column, warn
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
 from keras_dataio.fields.base import MAIN, Encoded
 from keras_dataio.fields.codebook import Slot, batch_key
+from keras_dataio.locks import Lock
 from keras_dataio.sources.base import Rows, Source, located, row_list
 from keras_dataio.sources.derived import Grouped
 
@@ -78,7 +78,7 @@ class Encoder:
         self._kept: dict[str, Encoded] = {}
         self._loaded: set[str] = set()
         self._warned: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def _scene(self, name: str) -> Scene:
         declared = self.recipe.fields.get(name)

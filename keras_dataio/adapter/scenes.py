@@ -1,17 +1,17 @@
 """Encodes an image column together with its masks and boxes, and keeps what was costly."""
 
-import threading
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_dataio import arrays, order
+from keras_dataio import arrays, order, workers
 from keras_dataio.adapter import scan
 from keras_dataio.fields import Boxes, Field, Image, windows
 from keras_dataio.fields.base import MAIN
 from keras_dataio.fields.boxes import BoxClasses
 from keras_dataio.fields.visual import Frame, Framed
+from keras_dataio.locks import Lock
 from keras_dataio.sources.base import Source, located
 
 Arrays = dict[str, np.ndarray]
@@ -50,12 +50,19 @@ class Scene:
         self._loaded: dict[str, dict[int, Any]] = {name: {} for name in self._fields}
         self._met = {name: np.zeros(2) for name in self._fields}  # The rows and bytes loaded.
         self._held = 0
-        self._lock = threading.Lock()
+        self._lock, self._budget = Lock(), budget
+
+    def __reduce__(self) -> Any:
+        """Without what is kept."""
+        return Scene, (self._source, self._image, self._fields, self._seed, self._budget)
 
     def encode(
         self, rows: np.ndarray, names: Collection[str], epoch: int | None, keeps: bool
     ) -> Arrays:
         """An `epoch` makes it a training pass. Without `keeps`, nothing new is kept."""
+        if workers.is_worker():  # Each would keep its own copy, and most live for one epoch.
+            keeps = False
+            workers.quiet_opencv()
         if epoch is not None and self._field.crop == "random":
             draws = order.draws(self._seed, epoch, rows, windows.DRAWS).tolist()
             return self._make(rows, names, draws, keeps)

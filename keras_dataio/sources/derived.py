@@ -95,7 +95,6 @@ class FileContents(View):
     ) -> None:
         super().__init__(source)
         self._roots, self._skips = roots, skips
-        self._working_folder = str(Path.cwd())
         self.schema = source.schema | dict.fromkeys(roots, arrays.BYTES)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
@@ -125,7 +124,7 @@ class FileContents(View):
     def _read_first(self, folders: list[str], path: str) -> bytes:
         # `pathlib` takes as long as reading a small file does.
         for folder in folders:
-            full = os.path.join(self._working_folder, folder, path)  # noqa: PTH118
+            full = os.path.join(self.working_folder, folder, path)  # noqa: PTH118
             if os.path.isfile(full):  # noqa: PTH113
                 with open(full, "rb", buffering=0) as file:  # noqa: PTH123
                     return file.readall()
