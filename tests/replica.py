@@ -40,7 +40,9 @@ def mixture():
 
 
 def wide():
-    return classifier(keras.layers.Dense(4, name="wide"))
+    model, rng = classifier(keras.layers.Dense(4, name="wide")), np.random.default_rng(0)
+    model.set_weights([rng.normal(size=own.shape) for own in model.weights])
+    return model
 
 
 def halves():

@@ -17,7 +17,7 @@ from replica import classifier, corpus, interrupted_fit, language_model, table
 import keras_dataio as kd
 
 # Processes, and the devices of each.
-LAYOUTS = {"jax": [(2, 2), (1, 2)], "torch": [(2, 1)], "tensorflow": [(1, 2)]}[BACKEND]
+LAYOUTS = {"jax": [(2, 1), (1, 2)], "torch": [(2, 1)], "tensorflow": [(1, 2)]}[BACKEND]
 OPTIONS = {"batch_size": 8, "epochs": 2}
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from keras_dataio import arrays, cache, splits
 from keras_dataio.errors import BadValue, DataError, shown
+from keras_dataio.files import Folder
 from keras_dataio.sources import agreement
 from keras_dataio.sources.base import Reading, Rows, Source, find_part, located, row_list
 
@@ -107,9 +108,9 @@ class Concatenated(Source):
         where = self._parts[part].locate(row, column)
         return where if self._are_names_clear else f"part {part + 1}, {where}"
 
-    def folders(self, rows: Rows, column: str) -> list[Path]:
+    def folders(self, rows: Rows, column: str) -> list[Folder]:
         shares, back = self._divide(rows)
-        found: list[Path] = []
+        found: list[Folder] = []
         for part, own in shares:
             count = len(row_list(own, self._counts[part]))
             found += self._parts[part].folders(own, column) or [Path()] * count

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -97,7 +96,7 @@ class FileContents(View):
     ) -> None:
         super().__init__(source)
         self._roots, self._skips = roots, skips
-        self._working_folder, self._remote = str(Path.cwd()), SmallFiles()
+        self._remote = SmallFiles()
         self.schema = source.schema | dict.fromkeys(roots, arrays.BYTES)
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
@@ -142,7 +141,7 @@ class FileContents(View):
     def _read_first(self, folders: list[str], path: str) -> bytes:
         # `pathlib` takes as long as reading a small file does.
         for folder in folders:
-            full = os.path.join(self._working_folder, folder, path)  # noqa: PTH118
+            full = os.path.join(self.working_folder, folder, path)  # noqa: PTH118
             if os.path.isfile(full):  # noqa: PTH113
                 with open(full, "rb", buffering=0) as file:  # noqa: PTH123
                     return file.readall()

@@ -69,3 +69,7 @@ def _open(identity: tuple[Any, ...]) -> tuple[Any, threading.Lock]:
         raise DataError(f"{path} has changed since it was opened. Open it again.")
     reader = ArrayRecordReader(os.fspath(path), _AT_RANDOM, file_reader_buffer_size=_BUFFER_BYTES)
     return reader, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # Another thread may have been in the middle of a read.
+    os.register_at_fork(after_in_child=_open.cache_clear)
