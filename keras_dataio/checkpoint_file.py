@@ -1,22 +1,33 @@
 """A checkpoint's file: a tree of JSON values and arrays in one `.npz`. Reading it runs no code."""
 
 import contextlib
+import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from keras_dataio.errors import DataError
+from keras_dataio.remote.urls import Url, filesystem, is_url
 
 FORMAT = 1
 
 _HEADER, _ARRAY = "header", "__array__"
 
 
-def write(path: Path, contents: dict[str, Any]) -> None:
+def folder(name: str | os.PathLike[str]) -> Path | Url:
+    if not is_url(name):
+        return Path(name).expanduser().absolute()
+    if (url := Url.parse(name)).is_web:
+        raise ValueError(f"{url} cannot be written to. Use a folder, s3:// or gs://.")
+    return url
+
+
+def write(path: Path | Url, contents: dict[str, Any]) -> None:
     """Whenever the process or the machine dies, `path` is whole: the old file or the new one."""
     arrays: dict[str, Any] = {}
 
@@ -30,10 +41,22 @@ def write(path: Path, contents: dict[str, Any]) -> None:
 
     header = json.dumps({"format": FORMAT, **contents}, default=set_aside)
     arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    with _replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path | Url) -> Iterator[IO[bytes]]:
+    if isinstance(path, Url):  # An object appears only once all of it has arrived.
+        system, name = filesystem(path)
+        yield (held := io.BytesIO())
+        system.pipe_file(name, held.getvalue())
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(".part")
     try:
         with unfinished.open("wb") as file:
-            np.savez(file, **arrays)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
@@ -42,12 +65,17 @@ def write(path: Path, contents: dict[str, Any]) -> None:
             unfinished.unlink()
 
 
-def read(path: Path) -> dict[str, Any] | None:
+def _open(path: Path | Url) -> IO[bytes]:
+    if isinstance(path, Path):
+        return path.open("rb")
+    system, name = filesystem(path)
+    return io.BytesIO(system.cat_file(name))
+
+
+def read(path: Path | Url) -> dict[str, Any] | None:
     """`None` if there is no such file."""
-    if not path.exists():
-        return None
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        with _open(path) as file, np.lib.npyio.NpzFile(file) as arrays:
 
             def put_back(node: dict[str, Any]) -> Any:
                 if _ARRAY not in node:
@@ -55,6 +83,8 @@ def read(path: Path) -> dict[str, Any] | None:
                 return arrays[node[_ARRAY]].view(node["dtype"]).reshape(node["shape"])[()]
 
             contents = json.loads(arrays[_HEADER].tobytes(), object_hook=put_back)
+    except FileNotFoundError:
+        return None
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise DataError(
             f"{path} is damaged, or is no checkpoint ({error}). Delete it to start anew."

@@ -126,6 +126,9 @@ def open_all():
         "materialized": records("r.tfrecord").materialize(),
         "materialized in the cache": records("r.tfrecord").materialize(in_memory=False),
         "align": kd.align(table(in_memory=False), kd.from_dict({"m": mapped})),
+        "concat": kd.concat(table(in_memory=False), table("t.csv.gz")),
+        "mix": kd.mix([table(), table("t.csv.gz")], weights=[1, 2]),
+        "balanced": table().balanced(),
         "like": table("t.csv.gz", like=table().select(slice(20))),
     }
     if HAS_TENSORFLOW:

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from helpers import encode_image
 from records import tfrecord
+from replica import classifier, table
 
 import keras_dataio as kd
 
@@ -34,6 +35,16 @@ def test_the_readme_examples_run(write, tmp_path, monkeypatch):
     for block in blocks:
         exec(block, names)
         assert int(names["model"].optimizer.iterations.numpy()) > 0
+
+
+def test_the_examples_of_resuming_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"kd": kd, "train": table(40), "val": table(5), "model": classifier()}
+    page = (ROOT / "docs" / "resume.md").read_text("utf-8")
+    for block in re.findall("```python\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    assert int(names["model"].optimizer.iterations.numpy()) == 3 * 3 * 2
+    assert list(names["batches"]) == []
 
 
 def test_the_notebook_runs(tmp_path, monkeypatch):

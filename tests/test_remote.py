@@ -15,6 +15,7 @@ import pyarrow.dataset
 import pytest
 from helpers import compiled, encode_image, head, needs_tensorflow, whole
 from records import tfrecord
+from replica import classifier, interrupted_fit, table
 from servers import gs, local_only, moto, new_site, place, s3, web
 
 import keras_dataio as kd
@@ -344,3 +345,16 @@ def test_the_examples_in_the_manual_run(s3, web):
         exec(block, names)
     assert names["sales"].num_rows == 3 and shades(names["pets"]) == [1]
     assert shades(names["photos"]) == [7]
+
+
+def test_a_checkpoint_is_kept_in_a_bucket(s3, folder):
+    url, options = f"{s3.put_all(fill(folder, {'notes': 'x'}))}/run", {"batch_size": 4, "epochs": 2}
+    reference, model, steps = classifier(), classifier(), []
+    reference.fit(table(12), verbose=0, **options)
+    interrupted_fit(classifier(), table(12), url, 5, **options)
+    watcher = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda step, logs: steps.append(step)
+    )
+    model.fit(table(12), verbose=0, callbacks=[kd.Checkpoint(url), watcher], **options)
+    assert steps == [1, 2]
+    np.testing.assert_equal(model.get_weights(), reference.get_weights())

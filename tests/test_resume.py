@@ -48,7 +48,7 @@ class Copies(keras.callbacks.Callback):
         self.begun.append((self.epoch, batch))
 
     def on_train_batch_end(self, batch, logs=None):
-        if self.folder:
+        if self.folder and self.steps:
             shutil.copytree(self.folder, self.folder.with_name(str(len(self.steps))))
         self.steps.append((self.epoch, batch))
 
@@ -223,7 +223,7 @@ def test_saves_follow_the_clock(tmp_path):
         callbacks = [kd.Checkpoint(folder, every_seconds=seconds), Interrupt(3)]
         with pytest.raises(KeyboardInterrupt):
             classifier().fit(table(12), batch_size=2, callbacks=callbacks, verbose=0)
-        assert [path.name for path in folder.iterdir()] == saved
+        assert [path.name for path in folder.glob("*")] == saved
 
 
 KILLED = """

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import pyarrow as pa
 
-from keras_dataio import arrays, splits
+from keras_dataio import arrays
 from keras_dataio.adapter import scan, splitting, strata
 from keras_dataio.adapter.batcher import Batch, Batcher
 from keras_dataio.adapter.batches import Batches
@@ -19,10 +19,10 @@ from keras_dataio.adapter.learning import learn
 from keras_dataio.adapter.mapped import MappedBatcher, make_batcher
 from keras_dataio.adapter.planning import make_order
 from keras_dataio.adapter.portable import Portable
-from keras_dataio.adapter.recipe import Key, Names, Recipe, resolve
-from keras_dataio.adapter.rows import RowView, gather
+from keras_dataio.adapter.recipe import Key, Names, Recipe, named
+from keras_dataio.adapter.rows import RowView, checked_rows, gather
 from keras_dataio.adapter.tf_dataset import epochs_as_dataset
-from keras_dataio.errors import DataError, check_count, listed, no_such_column, warn
+from keras_dataio.errors import DataError, listed, warn
 from keras_dataio.fields import Boxes, Categorical, Codebook, Label, Mask, Text
 from keras_dataio.layers.inputs import make_inputs
 from keras_dataio.layers.preprocessor import Preprocessor
@@ -108,7 +108,7 @@ class DataAdapter(Portable, keras.utils.PyDataset):
 
     def get(self, indices: Any) -> Batch:
         """The rows at `indices` as one batch. One integer gives that row, without a batch axis."""
-        rows = self._checked(indices)
+        rows = checked_rows(indices, self.num_rows)
         if not len(rows):
             raise ValueError(f"A batch needs at least one row. Received: {indices!r}")
         flat = gather(self._batcher, rows)
@@ -165,7 +165,7 @@ class DataAdapter(Portable, keras.utils.PyDataset):
 
     def to_arrow(self, indices: Any = None) -> pa.Table:
         """The raw rows at `indices`, or all: every column, typed, with missing cells null."""
-        rows = slice(0, self.num_rows) if indices is None else self._checked(indices)
+        rows = slice(0, self.num_rows) if indices is None else checked_rows(indices, self.num_rows)
         return self._table(rows, self._readable())
 
     def to_dict(self, indices: Any = None) -> dict[str, np.ndarray]:
@@ -214,24 +214,9 @@ class DataAdapter(Portable, keras.utils.PyDataset):
             seed: By default the adapter's.
         """
         fractions = [*fraction, *more] if isinstance(fraction, Iterable) else [fraction, *more]
-        source, sizes = self.source, splits.sizes_of(self.num_rows, fractions)
-        seed = self.recipe.seed if seed is None else seed
-        check_count("seed", seed, minimum=0)
-        recipe = self.recipe
-        if (stratify is not None and stratify is not False) + (group is not None) + (
-            time is not None
-        ) > 1:
-            raise ValueError("Pass only one of `stratify`, `group` and `time`.")
-        if group is not None:
-            recipe = dataclasses.replace(recipe, split_by=self._named(group, "group"))
-            parts = splitting.by_group(source, recipe.split_by, sizes, seed)
-        elif time is not None:
-            parts = splitting.by_time(source, self.recipe, self._named(time, "time")[0], sizes)
-        else:
-            is_named = not isinstance(stratify, bool | None)
-            by = self._named(stratify, "stratify")[0] if is_named else stratify is not False
-            parts = splitting.at_random(source, self.recipe, sizes, seed, by)
-        rows = [Selection(source, splits.rows_of(parts, part)) for part in range(len(sizes) + 1)]
+        rows, recipe = splitting.split(
+            self.source, self.recipe, fractions, stratify, group, time, seed
+        )
         rest = DataAdapter(rows[0], recipe, self.like, self._teacher)
         teacher = rest if self._teacher is None else self._teacher
         recipe = dataclasses.replace(recipe, sampling=None)
@@ -239,7 +224,7 @@ class DataAdapter(Portable, keras.utils.PyDataset):
 
     def select(self, indices: Any) -> "DataAdapter":
         """The rows at `indices`: integers, a slice, or one boolean for each row."""
-        rows = Selection(self.source, self._checked(indices))
+        rows = Selection(self.source, checked_rows(indices, self.num_rows))
         return DataAdapter(rows, self.recipe, self.like, self._teacher)
 
     def filter(self, keep: Callable[[pa.Table], Any]) -> "DataAdapter":
@@ -279,7 +264,7 @@ class DataAdapter(Portable, keras.utils.PyDataset):
             weights: Other shares than 1 for some classes, by name or value.
             rows_per_epoch: The rows of a training pass. By default `num_rows`.
         """
-        name = None if by is None else self._named(by, "by")[0]
+        name = None if by is None else named(self.source, by, "by")[0]
         recipe = strata.balanced(self.source, self.recipe, name, weights, rows_per_epoch)
         return DataAdapter(self.source, recipe, self.like, self._teacher)
 
@@ -388,27 +373,3 @@ class DataAdapter(Portable, keras.utils.PyDataset):
         fields = (self.codebook.fields[label] for label in self.codebook.labels)
         found = [field for field in fields if not isinstance(field, Boxes)]
         return found[0] if len(found) == 1 else None
-
-    def _named(self, names: Names | None, keyword: str) -> tuple[str, ...]:
-        found = resolve(names, self.columns)
-        if len(found) > 1 and keyword != "group":
-            raise ValueError(f"`{keyword}` names one column. Received: {keyword}={names!r}")
-        for name in found or [""]:
-            if name not in self.source.schema:
-                raise no_such_column(name, self.columns, self.source.name, f"named in `{keyword}=`")
-        return found
-
-    def _checked(self, indices: Any) -> np.ndarray:
-        count = self.num_rows
-        if isinstance(indices, slice):
-            return np.arange(*indices.indices(count))
-        rows = np.atleast_1d(np.asarray(indices))
-        if rows.dtype == bool and rows.shape == (count,):
-            return np.flatnonzero(rows)
-        are_huge = rows.dtype == object and all(isinstance(row, int) for row in rows.flat)
-        if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu" and not are_huge):
-            raise ValueError(f"Expected row numbers, a slice, or {count} booleans.")
-        outside = (rows < -count) | (rows >= count)
-        if outside.any():
-            raise IndexError(f"Row {rows[outside][0]} is out of range: there are {count}.")
-        return rows.astype(np.int64) % max(count, 1)

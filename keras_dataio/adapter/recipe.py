@@ -45,6 +45,17 @@ def resolve(
     return tuple(found)
 
 
+def named(source: Source, names: Names | None, keyword: str) -> tuple[str, ...]:
+    """The columns that a method's argument names. Only `group` may name several."""
+    found = resolve(names, list(source.schema))
+    if len(found) > 1 and keyword != "group":
+        raise ValueError(f"`{keyword}` names one column. Received: {keyword}={names!r}")
+    for name in found or [""]:
+        if name not in source.schema:
+            raise no_such_column(name, source.schema, source.name, f"named in `{keyword}=`")
+    return found
+
+
 @dataclass(frozen=True)
 class Recipe:
     """The keywords that all constructors share, and the kind of data that they were given.

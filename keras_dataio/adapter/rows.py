@@ -11,6 +11,22 @@ from keras_dataio.errors import check_count
 from keras_dataio.order import Span
 
 
+def checked_rows(indices: Any, count: int) -> np.ndarray:
+    """The row numbers that integers, a slice or a mask stand for."""
+    if isinstance(indices, slice):
+        return np.arange(*indices.indices(count))
+    rows = np.atleast_1d(np.asarray(indices))
+    if rows.dtype == bool and rows.shape == (count,):
+        return np.flatnonzero(rows)
+    are_huge = rows.dtype == object and all(isinstance(row, int) for row in rows.flat)
+    if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu" and not are_huge):
+        raise ValueError(f"Expected row numbers, a slice, or {count} booleans.")
+    outside = (rows < -count) | (rows >= count)
+    if outside.any():
+        raise IndexError(f"Row {rows[outside][0]} is out of range: there are {count}.")
+    return rows.astype(np.int64) % max(count, 1)
+
+
 def gather(batcher: Batcher, rows: np.ndarray, epoch: int | None = None) -> list[np.ndarray]:
     """One batch's flat arrays, which the caller may write to. `epoch` makes it a training pass."""
     span = Span(epoch or 0, rows, np.array([0, len(rows)]))
@@ -42,7 +58,7 @@ class RowView:
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
         """Several rows, read in one go. torch calls it for each batch."""
-        rows, batcher = self._data._checked(indices), self._data._batcher
+        rows, batcher = checked_rows(indices, len(self)), self._data._batcher
         arrays = gather(batcher, rows, self._epoch) if len(rows) else []
         return [batcher.structure(list(row)) for row in zip(*arrays, strict=True)]
 

@@ -1,5 +1,6 @@
 """Reads the columns that a split goes by: classes, groups or times."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,17 +9,44 @@ import pyarrow as pa
 from keras_dataio import arrays, cache, dates, order, splits
 from keras_dataio.adapter import scan, text_types
 from keras_dataio.adapter.classes import MAX_CLASSES, classes_of
-from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.adapter.recipe import Key, Names, Recipe, named
 from keras_dataio.adapter.strata import parts_of
-from keras_dataio.errors import BadValue, DataError
+from keras_dataio.errors import BadValue, DataError, check_count
 from keras_dataio.fields import Date
 from keras_dataio.fields.lookup import to_names
 from keras_dataio.sampling import Mixture
-from keras_dataio.sources.base import Source, located
+from keras_dataio.sources.base import Selection, Source, located
 from keras_dataio.sources.concatenated import repeated_source
 
 # With fewer rows than this for each distinct value, a label is a quantity or a sentence.
 _MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
+
+
+def split(
+    source: Source,
+    recipe: Recipe,
+    fractions: Sequence[float],
+    stratify: Key | bool | None,
+    group: Names | None,
+    time: Key | None,
+    seed: int | None,
+) -> tuple[list[Selection], Recipe]:
+    """The rest, a part for each fraction, and the recipe that goes with them."""
+    sizes = splits.sizes_of(len(source), fractions)
+    seed = recipe.seed if seed is None else seed
+    check_count("seed", seed, minimum=0)
+    if sum(own is not None and own is not False for own in (stratify, group, time)) > 1:
+        raise ValueError("Pass only one of `stratify`, `group` and `time`.")
+    if group is not None:
+        recipe = dataclasses.replace(recipe, split_by=named(source, group, "group"))
+        parts = by_group(source, recipe.split_by, sizes, seed)
+    elif time is not None:
+        parts = by_time(source, recipe, named(source, time, "time")[0], sizes)
+    else:
+        is_named = not isinstance(stratify, bool | None)
+        by = named(source, stratify, "stratify")[0] if is_named else stratify is not False
+        parts = at_random(source, recipe, sizes, seed, by)
+    return [Selection(source, splits.rows_of(parts, n)) for n in range(len(sizes) + 1)], recipe
 
 
 def at_random(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 
 import keras
 
@@ -26,7 +25,7 @@ class Memory:
 
     codebook: Codebook | None = None
     passes_done: Fraction = Fraction(0)
-    fits: dict[Path, list[int]] = field(default_factory=dict)
+    fits: dict[str, list[int]] = field(default_factory=dict)
 
 
 _memories: "weakref.WeakKeyDictionary[keras.Model, Memory]" = weakref.WeakKeyDictionary()

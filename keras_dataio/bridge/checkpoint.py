@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -29,7 +28,7 @@ class Checkpoint(keras.callbacks.Callback):
     together, after each epoch and at intervals within it. Changed data or options are refused.
 
     Args:
-        directory: Where to keep the file. Several processes must all see it.
+        directory: A folder, also at `s3://` or `gs://`. Several processes must all see it.
         every_seconds: The time between saves within an epoch, or `None`.
         every_steps: The steps between them, or `None`.
     """
@@ -46,7 +45,7 @@ class Checkpoint(keras.callbacks.Callback):
             check_count("every_steps", every_steps)
         if every_seconds is not None and not every_seconds > 0:
             raise ValueError(f"`every_seconds` must be above 0. Received: {every_seconds!r}")
-        self.directory = Path(directory).expanduser().absolute()
+        self.directory = checkpoint_file.folder(directory)
         self.every_seconds, self.every_steps = every_seconds, every_steps
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -119,7 +118,7 @@ class _Keeper(keras.callbacks.Callback):
         self._is_quiet = arguments["verbose"] == 0 or replicas.process > 0
         self._timer = _Timer(checkpoint, replicas)
         # A script may fit one model several times. Each call has a file, and is replayed from it.
-        self._earlier = binding.memory(model).fits.setdefault(checkpoint.directory, [])
+        self._earlier = binding.memory(model).fits.setdefault(str(checkpoint.directory), [])
         self._path = checkpoint.directory / f"fit-{len(self._earlier) + 1}.npz"
         self._made_from = {
             **feed.order.settings(),
@@ -134,7 +133,6 @@ class _Keeper(keras.callbacks.Callback):
 
     def open(self) -> Start | None:
         """Where to go on, if there is a file."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         saved = checkpoint_file.read(self._path)
         self._replicas.check_alike(
             {"the checkpoint's position": saved and [saved[key] for key in _PLACE]},
