@@ -37,9 +37,15 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
     ) -> None:
         self._work = work
         self._tasks = iter(tasks)
+        first = list(itertools.islice(self._tasks, 2))
+        self._tasks = itertools.chain(first, self._tasks)
         self._pending: deque[Future[Result]] = deque()
         self._lock = threading.Lock()
-        threads = min(thread_count(), most_threads)
+        self._pool: ThreadPoolExecutor | None = None
+        if len(first) > 1:  # One task alone is done sooner than threads start.
+            self._start(min(thread_count(), most_threads))
+
+    def _start(self, threads: int) -> None:
         # While the gate is shut no worker counts as idle, so all of them start here. One started
         # later from a TensorFlow thread would leave a dummy in `threading.enumerate()` for good.
         gate = threading.Event()
@@ -53,10 +59,13 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
         gate.set()
 
     def _submit(self, count: int) -> None:
+        assert self._pool is not None
         for task in itertools.islice(self._tasks, count):
             self._pending.append(self._pool.submit(self._work, task))
 
     def __next__(self) -> Result:
+        if self._pool is None:
+            return self._work(next(self._tasks))
         with self._lock:
             if not self._pending:
                 raise StopIteration
@@ -67,7 +76,9 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
     def close(self) -> None:
         with self._lock:
             self._pending.clear()
-        self._pool.shutdown(cancel_futures=True)
+            self._tasks = iter(())
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
 
 
 def stream_map(

@@ -1,10 +1,11 @@
 """Hands one call's batches to Keras, in the form that each backend wants."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
+import numpy as np
 from keras.src.trainers.data_adapters import data_adapter, data_adapter_utils
 
 from keras_dataio.adapter.batcher import Batch, Batcher, Block
@@ -23,6 +24,7 @@ class Feed(data_adapter.DataAdapter):
         error: What a worker raised. TensorFlow would pass on only its text.
         options: The arguments of `fit` that shape the batches, as JSON values.
         epoch_iterator: Keras's, which asks for `num_batches` only once.
+        needs_dataset: Whether TensorFlow must get a `tf.data.Dataset`, which is slow to start.
         super_batch: How many batches Keras asked for at a time, on JAX.
     """
 
@@ -33,6 +35,7 @@ class Feed(data_adapter.DataAdapter):
         self._steps = steps or order.batches_per_pass
         self.options: dict[str, Any] = {"steps_per_epoch": steps and int(steps)}
         self.epoch_iterator: Any = None
+        self.needs_dataset = True
         self.super_batch = 1
         self._position = self._skipped = 0
         self._ready: Prefetcher[Span, Block] | None = None
@@ -61,6 +64,7 @@ class Feed(data_adapter.DataAdapter):
         self._position, self._skipped = position, skipped
         if self.epoch_iterator is not None:
             self.epoch_iterator._num_batches = self._steps - skipped
+            self.epoch_iterator._current_iterator = None  # It keeps one under a cap on the steps.
         self._ready = self._prefetch()
 
     def close(self) -> None:
@@ -108,13 +112,37 @@ class Feed(data_adapter.DataAdapter):
         return itertools.chain(grouped(whole, super_batch), grouped(batches, super_batch + 1))
 
     def get_torch_dataloader(self) -> Iterator[Batch]:
-        for batch in self.get_numpy_iterator():
-            yield keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
+        import torch
+
+        def moved(array: np.ndarray) -> Any:
+            """Keras would copy a NumPy array first."""
+            return keras.ops.convert_to_tensor(
+                torch.from_numpy(np.require(array, None, ["C", "W"]))
+            )
+
+        for block in self._blocks():
+            yield from self.batcher.cut(block._replace(arrays=list(map(moved, block.arrays))))
 
     def get_tf_dataset(self) -> Any:
+        if not self.needs_dataset:
+            return _Tensors(self.batcher, self._blocks)
         return to_tf_dataset(self.batcher, self._blocks, self.order)
 
     def symbolic_batch(self) -> Batch:
         return self.batcher.structure(
             [keras.KerasTensor((self.batch_size, *s.shape), s.dtype) for s in self.batcher.specs]
         )
+
+
+class _Tensors:
+    """Keras's steps on TensorFlow take any iterable in place of a `tf.data.Dataset`."""
+
+    def __init__(self, batcher: Batcher, blocks: Callable[[], Iterator[Block]]) -> None:
+        self._batcher, self._blocks = batcher, blocks
+
+    def __iter__(self) -> Iterator[Batch]:
+        import tensorflow as tf
+
+        for block in self._blocks():
+            for start, stop in itertools.pairwise(block.bounds.tolist()):
+                yield self._batcher.structure([tf.constant(a[start:stop]) for a in block.arrays])

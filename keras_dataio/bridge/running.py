@@ -11,6 +11,7 @@ from keras_dataio.bridge import jax_state
 from keras_dataio.bridge.checkpoint import checkpointing
 from keras_dataio.bridge.conductor import Conductor
 from keras_dataio.bridge.feed import Feed
+from keras_dataio.bridge.pacing import pace
 from keras_dataio.bridge.replicas import BACKEND, Replicas
 from keras_dataio.bridge.shadowing import shadowed
 
@@ -28,6 +29,8 @@ def run(
     for feed in feeds.values() if replicas.processes > 1 else ():
         own = feed.order.settings() | fingerprint(feed.batcher.encoder, with_images=False)
         replicas.check_alike(own | {"steps": feed.num_batches}, _SAME_DATA)
+    for mode, feed in feeds.items() if BACKEND == "tensorflow" else ():
+        feed.needs_dataset = _needs_dataset(model, mode)
     conductor = Conductor(model, feeds, replicas)
     with ExitStack() as stack:
         callbacks = stack.enter_context(_callbacks(model, arguments, conductor))
@@ -49,6 +52,16 @@ def run(
             raise
         finally:
             conductor.close()
+
+
+def _needs_dataset(model: keras.Model, mode: str) -> bool:
+    """A strategy divides a `tf.data.Dataset`, and a graph that pulls batches itself needs one."""
+    import tensorflow as tf
+
+    is_distributed = tf.distribute.has_strategy() or model._distribute_strategy is not None
+    maker = f"make_{mode}_function"
+    is_custom = getattr(type(model), maker) is not getattr(keras.Model, maker)
+    return is_distributed or is_custom or (mode != "predict" and model.steps_per_execution > 1)
 
 
 def _watching_the_build(model: keras.Model, replicas: Replicas) -> Any:
@@ -91,6 +104,7 @@ def _callbacks(
         steps=data.num_batches,
         model=model,
     )
+    pace(own)
     try:
         yield own
     finally:
