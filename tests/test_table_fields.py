@@ -201,3 +201,11 @@ def test_mixed_precision_does_not_round_raw_values(policy):
     np.testing.assert_allclose(found, preprocessed(data), atol=1e-5)
     with pytest.raises(ValueError, match="half-precision"):
         data.preprocessor()(keras.ops.cast(whole(data), "float16"))
+
+
+def test_a_few_rows_get_their_ids_among_many_categories():
+    names = [f"item {number}" for number in range(3000)]
+    train = kd.from_dict({"item": names}, fields={"item": kd.Categorical("embedding")})
+    new = kd.from_dict({"item": ["item 7", "unseen", "ITEM 2999", "item 7", "item 0"]}, like=train)
+    ids = {name: place for place, name in enumerate(sorted(names), 1)}
+    assert whole(new).tolist() == [ids["item 7"], 0, ids["item 2999"], ids["item 7"], ids["item 0"]]

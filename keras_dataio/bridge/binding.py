@@ -90,13 +90,13 @@ def explained(codebook: Codebook | None, data: DataAdapter) -> Iterator[None]:
 
 def check_inner_models(model: keras.Model, codebook: Codebook) -> None:
     """A model inside this one must get its ids and columns as it learned them."""
-    given = [codebook.meaning(key) for key in codebook.inputs]
     for layer in model._flatten_layers(include_self=False):
         inner = (
             _memories[layer].codebook if layer in _memories else getattr(layer, "codebook", None)
         )
         if not isinstance(inner, Codebook) or inner is codebook:
             continue
+        given = [codebook.meaning(key) for key in codebook.inputs]
         for key in inner.inputs:
             if inner.meaning(key) not in (None, *given):
                 raise DataError(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import check_choice, check_count, listed
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, loosely, spell_gaps, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, loosely, places_in, spell_gaps, to_names, total_counts
 
 UNKNOWN_ID = 0
 MAX_ONE_HOT = 255
@@ -84,10 +84,10 @@ class Categorical(Field):
         return {MAIN: np.append(ids, self._gap_id).astype(np.int32).take(prepared.indices)}
 
     def _ids(self, values: pa.Array) -> np.ndarray:
-        places = pc.index_in(values, self._categories)
+        places = places_in(values, self._categories)
         if not places.null_count:
             return np.asarray(places) + 1
-        places = pc.coalesce(places, pc.index_in(loosely(values), self._loose, skip_nulls=True))
+        places = pc.coalesce(places, places_in(loosely(values), self._loose))
         ids = np.asarray(places.fill_null(UNKNOWN_ID - 1)) + 1
         return np.where((ids == UNKNOWN_ID) & spell_gaps(values), self._gap_id, ids)
 

@@ -10,6 +10,8 @@ from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
 from keras_dataio.spelling import GAP_MARKERS
 
+_MIN_NARROWED = 1000
+
 
 class Codes(NamedTuple):
     """A column as its distinct values, as text, and an index into them; a gap indexes past them."""
@@ -37,9 +39,18 @@ class Codes(NamedTuple):
 
     def ids(self, known: pa.Array, *, first: int, unknown: int, gap: int) -> np.ndarray:
         """Each value's position in `known`, counted from `first`."""
-        positions = np.asarray(pc.index_in(self.distinct, known).fill_null(-1))
+        positions = np.asarray(places_in(self.distinct, known).fill_null(-1))
         table = np.append(np.where(positions < 0, unknown, positions + first), gap)
         return table.astype(np.int32).take(self.indices)
+
+
+def places_in(values: pa.Array, known: pa.Array) -> pa.Array:
+    """The first position of each value in `known`, or null."""
+    if len(known) < max(4 * len(values), _MIN_NARROWED):
+        return pc.index_in(values, known, skip_nulls=True)
+    # Arrow builds a table of `known` in each call. Probing a small table with it costs far less.
+    present = pc.indices_nonzero(pc.is_in(known, values)).cast(pa.int32())
+    return present.take(pc.index_in(values, known.take(present), skip_nulls=True))
 
 
 def to_codes(column: pa.Array) -> Codes:
