@@ -35,10 +35,10 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Balance:
-    """What `balanced` asks for. The keys of `weights` are the values of `by`, as text."""
+    """What `balanced` asks for. The keys of `weights` are the values of `by` as text, or `None`."""
 
     by: str
-    weights: Mapping[str, float]
+    weights: Mapping[str | None, float]
     rows_per_epoch: int | None
 
 

@@ -260,6 +260,26 @@ def test_balancing_by_a_column_or_a_one_hot_label():
     assert shares(drawn(data.balanced("site", {"a": 1 / 3}))) == [1, 3]
 
 
+def test_balancing_weighs_gaps_and_truths_by_any_of_their_names():
+    columns = {"x": [[0.0], [1.0], [2.0], [100.0]], "site": ["a", "a", "a", None]}
+    data = kd.from_dict(columns | {"y": [False, False, False, True]}, label="y", columns="x")
+    assert shares(drawn(data.balanced("site", {None: 0}))) == [4]
+    for key in (True, 1, data.class_names[1]):
+        assert shares(drawn(data.balanced(weights={key: 3}))) == [1, 3]
+
+
+def test_a_quantity_of_whole_numbers_is_not_taken_for_classes():
+    def data(y, **options):
+        return kd.from_dict({"x": np.arange(300), "y": y}, label="y", **options)
+
+    y, as_floats = np.arange(300) % 30, {"y": kd.Label(dtype="float32")}
+    for own in data(y * 100.0), data(y, fields=as_floats), data(np.arange(300) % 100):
+        with pytest.raises(kd.DataError, match="holds no classes"):
+            own.balanced()
+        own.balanced("y")
+    data(y).balanced(), data(y % 2.0).balanced(), data(np.eye(30)[y]).balanced()
+
+
 def test_what_cannot_be_balanced_is_named():
     with pytest.raises(ValueError, match="needs one label"):
         kd.from_dict({"x": [1]}).balanced()

@@ -13,6 +13,8 @@ from keras_dataio.fields.lookup import to_names
 from keras_dataio.sources.base import Source, located
 
 MAX_CLASSES = 1 << 17
+# With fewer rows than this for each distinct value, a label is a quantity or a sentence.
+_MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
 
 
 class Classes(NamedTuple):
@@ -36,6 +38,12 @@ def classes_of(source: Source, name: str, limit: int = MAX_CLASSES) -> Classes |
             return None
         ids[rows] = codes.ids(known, first=1, unknown=0, gap=0)
     return Classes(ids, known)
+
+
+def most_classes(source: Source, label: str) -> int:
+    """How many values a label can have and still look like classes."""
+    is_number = arrays.is_number(source.schema[label])
+    return len(source) // (_MIN_ROWS_PER_NUMBER if is_number else _MIN_ROWS_PER_NAME)
 
 
 def _one_a_row(column: pa.Array) -> pa.Array:

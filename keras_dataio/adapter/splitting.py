@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from keras_dataio import arrays, cache, dates, order, splits
 from keras_dataio.adapter import scan, text_types
-from keras_dataio.adapter.classes import MAX_CLASSES, classes_of
+from keras_dataio.adapter.classes import MAX_CLASSES, classes_of, most_classes
 from keras_dataio.adapter.recipe import Key, Names, Recipe, named
 from keras_dataio.adapter.strata import parts_of
 from keras_dataio.errors import BadValue, DataError, check_count
@@ -17,9 +17,6 @@ from keras_dataio.fields.lookup import to_names
 from keras_dataio.sampling import Mixture
 from keras_dataio.sources.base import Selection, Source, located
 from keras_dataio.sources.concatenated import repeated_source
-
-# With fewer rows than this for each distinct value, a label is a quantity or a sentence.
-_MIN_ROWS_PER_NUMBER, _MIN_ROWS_PER_NAME = 5, 2
 
 
 def split(
@@ -80,10 +77,9 @@ def at_random(
 def _label_classes(source: Source, labels: Sequence[str], most: int) -> np.ndarray:
     """Each row's class by the first label that looks like classes, or else 0."""
     for label in labels:
-        kind = source.schema[label]
-        rows_each = _MIN_ROWS_PER_NUMBER if arrays.is_number(kind) else _MIN_ROWS_PER_NAME
-        limit = min(len(source) // rows_each, most)
-        if not arrays.is_list(kind) and (classes := classes_of(source, label, limit)):
+        limit = min(most_classes(source, label), most)
+        is_list = arrays.is_list(source.schema[label])
+        if not is_list and (classes := classes_of(source, label, limit)):
             return classes.ids
     return np.broadcast_to(np.uint8(0), len(source))
 

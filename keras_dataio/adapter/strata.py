@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays, cache, splits
-from keras_dataio.adapter.classes import MAX_CLASSES, Classes, classes_of
+from keras_dataio.adapter.classes import MAX_CLASSES, Classes, classes_of, most_classes
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.errors import DataError, check_count, listed, shown, warn
-from keras_dataio.fields import Label
+from keras_dataio.fields import Field, Label
 from keras_dataio.fields.lookup import to_names
 from keras_dataio.sampling import Balance, Mixture, Sampling, Strata
 from keras_dataio.sources.base import Source
@@ -23,7 +23,7 @@ _FEW_CLASSES = 20
 def strata_of(source: Source, sampling: Sampling) -> Strata:
     if isinstance(sampling, Balance):
         ids, names = _classes(source, sampling.by)
-        weights = np.array([1, *(sampling.weights.get(name, 1) for name in names.to_pylist())])
+        weights = np.array([sampling.weights.get(name, 1) for name in (None, *names.to_pylist())])
         return _weighted(source, splits.counts_of(ids, len(weights)), weights, ids)
     count = len(sampling.weights)
     if not source.is_selection and np.array_equal(sampling.ids, np.arange(count)):
@@ -119,26 +119,33 @@ def balanced(
     name = recipe.labels[0] if by is None else by
     field = recipe.known_fields(None).get(name)
     values = _classes(source, name).names.to_pylist()
-    is_float = pa.types.is_floating(arrays.element_type(source.schema[name]))
-    is_quantity = len(values) > max(len(source) / 2, _FEW_CLASSES) or (
-        is_float and any("." in value for value in values)
-    )
-    if by is None and is_quantity and not getattr(field, "classes", None):
+    if by is None and _is_quantity(source, name, field, values):
         raise DataError(
-            f"{source.name}, column {name!r}: the label holds no classes, but {listed(values, 5)}. "
-            "Name a column of classes in `by=`."
+            f"{source.name}, column {name!r}: the label holds no classes, but {len(values)} values "
+            f"such as {listed(values, 5)}. Name a column of classes in `by=`, which may be this one."
         )
     known = {value: value for value in values}
+    if source.schema[name] == pa.bool_():  # As a label it has the classes 0 and 1.
+        known |= {str(int(value == "true")): value for value in values}
     if isinstance(field, Label) and field.classes and field.numbered_from is not None:
         numbered = enumerate(field.classes, field.numbered_from)
         known |= {own: str(number) for number, own in numbered if own not in known}
-    shares = {}
+    shares: dict[str | None, float] = {}
     for key, share in zip(weights or (), _checked(list((weights or {}).values())), strict=True):
-        spelled = to_names(pa.array([key])).distinct.to_pylist()
-        if not spelled or spelled[0] not in known:
+        spelled = to_names(pa.array([key])).distinct.to_pylist()  # Empty for a gap.
+        if spelled and spelled[0] not in known:
             raise ValueError(f"`weights` names {shown(key)}, but the classes are {listed(known)}.")
-        shares[known[spelled[0]]] = float(share)
+        shares[known[spelled[0]] if spelled else None] = float(share)
     return dataclasses.replace(recipe, sampling=Balance(name, shares, rows_per_epoch))
+
+
+def _is_quantity(source: Source, label: str, field: Field | None, values: list[str]) -> bool:
+    kind = source.schema[label]
+    if getattr(field, "classes", None) or (arrays.row_shape(kind) or (1,)) != (1,):  # Or one-hot.
+        return False
+    if pa.types.is_floating(arrays.element_type(kind)) or getattr(field, "dtype", None):
+        return len(values) > _FEW_CLASSES or any("." in value for value in values)
+    return len(values) > max(most_classes(source, label), _FEW_CLASSES)
 
 
 def _checked(weights: Any) -> np.ndarray:
