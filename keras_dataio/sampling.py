@@ -29,6 +29,10 @@ class Mixture:
     names: tuple[str, ...]
     rows_per_epoch: int | None
 
+    @property
+    def method(self) -> str:
+        return "mix"
+
     def ids_at(self, row_numbers: np.ndarray) -> np.ndarray:
         return self.ids[self.starts.searchsorted(row_numbers, "right") - 1]
 
@@ -40,6 +44,10 @@ class Balance:
     by: str
     weights: Mapping[str | None, float]
     rows_per_epoch: int | None
+
+    @property
+    def method(self) -> str:
+        return f"balanced(by={self.by!r})"
 
 
 Sampling: TypeAlias = Mixture | Balance
@@ -113,7 +121,10 @@ class SampledOrder(Order):
             )
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {
+        return super().settings() | self.sampling_settings()
+
+    def sampling_settings(self) -> dict[str, Any]:
+        return {
             "sampling": self.method,
             "weights": self.strata.shares.round(12).tolist(),
             "rows_per_epoch": int(self.num_rows),
@@ -136,7 +147,7 @@ class SampledOrder(Order):
         late = sum((self._bounds + offset) // _PERIOD for offset in _OFFSETS[:rest])
         return np.diff(periods * self._bounds + late)
 
-    def _drawer(self, epoch: int) -> Callable[[int, int], np.ndarray]:
+    def drawer(self, epoch: int) -> Callable[[int, int], np.ndarray]:
         """Gives the rows between two places in one pass."""
         taken = self._taken(epoch)
         quotas = self._taken(epoch + 1) - taken
@@ -168,7 +179,7 @@ class SampledOrder(Order):
         return np.asarray
 
     def _spans(self, epoch: int, first: int, last: int, batches_per_span: int) -> Iterator[Span]:
-        draw, start, stop = self._drawer(epoch), 0, 0
+        draw, start, stop = self.drawer(epoch), 0, 0
         ahead = _MIN_DRAWN + len(self.strata.sizes)
         for span in super()._spans(epoch, first, last, batches_per_span):
             places = (span.whole() if span.whole else span).rows
@@ -199,7 +210,7 @@ class PooledOrder(SampledOrder):
 
     def _spans(self, epoch: int, first: int, last: int, batches_per_span: int) -> Iterator[Span]:
         """One batch in each, as their shapes differ."""
-        draw, size = self._drawer(epoch), self.batch_size
+        draw, size = self.drawer(epoch), self.batch_size
         key = order.generator(self.seed, order.SHUFFLE, epoch).bit_generator.random_raw()
         for head in range(first - first % _POOL_BATCHES, last, _POOL_BATCHES):
             start = head * size

@@ -120,6 +120,48 @@ def test_a_seed_gives_one_stream_whatever_the_cache(order):
         assert (stepped(chain, chain.init(seed), 13) == expected) == (order == "ordered")
 
 
+def sampled(rows_per_epoch=None):
+    """Adapters whose rows 0 to 39, 40 to 44 and 45 to 49 have the shares 1, 3 and 0."""
+    x = np.random.default_rng(0).permutation(50)
+    data = kd.from_dict({"x": x[:, None] * 1.0, "y": np.digitize(x, [40, 45])}, label="y")
+    parts = [data.select(np.digitize(x, [40, 45]) == k) for k in range(3)]
+    yield kd.mix(parts, [1, 3, 0], rows_per_epoch=rows_per_epoch)
+    yield data.balanced(weights={1: 3, 2: 0}, rows_per_epoch=rows_per_epoch)
+
+
+def assert_shares(rows):
+    expected = np.repeat([1 / 160, 3 / 20], [40, 5]) * np.size(rows)
+    assert ((np.bincount(np.ravel(rows)) - expected) ** 2 / expected).sum() < 85  # Of 44 degrees.
+
+
+@pytest.mark.parametrize("order", ORDERS[:3])
+def test_mixed_and_balanced_data_keep_their_shares(order):
+    for data, other in zip(sampled(20), sampled(24), strict=True):
+        chain = kd.Chain(data, 8, order=order, cache_size=300)
+        state = chain.init(3)
+        rows, mask = np.array(numbers(state.cache)), np.array(state.mask)
+        assert_shares(rows[mask])
+        assert chain.batches_per_pass == 3 and mask.sum() == (2000 if order == "epochs" else 2400)
+        if order != "random":
+            passes = data.with_recipe(seed=3).batches(20, shuffle=True, epochs=4)
+            assert rows[mask][:80].reshape(4, 20).tolist() == list(map(numbers, passes))
+        held = kd.Chain(data, 8, order=order, cache_size=2, on_device=True)
+        saved = chain.save(chain.init(3, position=7))
+        assert numbers(scanned(held, held.restore(saved), 9)[1]) == rows[7:16].tolist()
+        with pytest.raises(kd.DataError, match="rows_per_epoch"):
+            kd.Chain(other, 8, order=order).restore(saved)
+
+
+def test_a_key_samples_by_the_shares_and_a_full_pass_does_not():
+    for data in sampled(20):
+        chain, expected = kd.Chain(data, 8, on_device=True), numbers(whole(data))
+        draw = jax.jit(jax.vmap(kd.Chain.sample, (None, 0)))
+        assert_shares(numbers(draw(chain, jax.random.split(jax.random.key(0), 300))))
+        assert numbers(chain.map(lambda batch: batch)) == expected
+        ordered = kd.Chain(data, 10, order="ordered", cache_size=5)
+        assert np.ravel(numbers(ordered.init().cache)).tolist() == expected
+
+
 def test_the_host_is_called_only_when_the_cache_is_empty():
     data, made = counted(100)
     chain = kd.Chain(data, 5, cache_size=10)
@@ -316,6 +358,9 @@ def test_each_draw_of_an_image_has_its_own_crop():
     assert len(np.unique([*first, *crops(1, cache_size=6)], axis=0)) == 12
     assert (crops(0, order="ordered", on_device=True) == whole(data)).all()
     assert (kd.Chain(data, 1).map(lambda image: image) == whole(data)).all()
+    twice = kd.from_dict({"image": [encode_image(pixels)] * 2}, fields=fields)
+    batches = np.array(kd.Chain(twice, 2, cache_size=8).init().cache)
+    assert (batches[:, 0] != batches[:, 1]).any(axis=(1, 2, 3)).all()  # Also within a batch.
     with pytest.raises(ValueError, match="freeze the random crops of 'image'"):
         kd.Chain(data, 1, on_device=True)
 

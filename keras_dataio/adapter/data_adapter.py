@@ -349,9 +349,7 @@ class DataAdapter(Portable, keras.utils.PyDataset):
 
     @once
     def _batcher(self) -> Batcher:
-        encoder = self.encoder(self.codebook)
-        encoder.check_labels()
-        return make_batcher(encoder, with_targets=encoder.has_labels or not encoder.label_keys)
+        return make_batcher(self.encoder(self.codebook))
 
     def _table(self, rows: Rows, columns: list[str]) -> pa.Table:
         found = self.source.read(rows, columns)

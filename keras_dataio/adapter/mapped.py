@@ -1,6 +1,7 @@
 """Batches that go through the user's own functions, from `DataAdapter.map`."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 
 from keras_dataio.adapter.batcher import Batch, Batcher, Block
 from keras_dataio.adapter.encoder import Encoder
-from keras_dataio.errors import BadValue, DataError
+from keras_dataio.errors import BadValue, DataError, listed
 from keras_dataio.fields import Spec
 from keras_dataio.fields.codebook import batch_key
 from keras_dataio.fields.numbers import narrow, natural_dtype
@@ -17,10 +18,27 @@ from keras_dataio.order import Span
 BARE = "x"
 
 
-def make_batcher(encoder: Encoder, *, with_targets: bool) -> Batcher:
-    """With all inputs."""
-    kind = MappedBatcher if encoder.recipe.functions else Batcher
-    return kind(encoder, with_targets=with_targets)
+def make_batcher(encoder: Encoder, exclude: Sequence[str] = ()) -> Batcher:
+    """For use without a model: the labels if there are any, and `x` without the keys `exclude`."""
+    encoder.check_labels()
+    with_targets = encoder.has_labels or not encoder.label_keys
+    mapped = MappedBatcher(encoder, with_targets=with_targets) if encoder.recipe.functions else None
+    keys = list(mapped.inputs if mapped else encoder.codebook.inputs)
+    for name in exclude:
+        if name not in keys and batch_key(str(name)) not in keys:
+            raise ValueError(
+                f"`exclude` names {name!r}, but the keys of `x` are {listed(keys)}. To leave out "
+                "a column, pass `exclude=` where the data is opened."
+            )
+    left_out = {name if name in keys else batch_key(str(name)) for name in exclude}
+    kept = [key for key in keys if key not in left_out]
+    if exclude and not kept:
+        raise ValueError(f"`exclude` must leave a key of `x`. Received: exclude={exclude!r}")
+    if mapped is None:
+        return Batcher(encoder, with_targets=with_targets, keys=kept, bare=len(keys) == 1)
+    if exclude:
+        mapped.choose(kept, bare=False)
+    return mapped
 
 
 class MappedBatcher(Batcher):

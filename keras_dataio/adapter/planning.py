@@ -11,7 +11,7 @@ from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.buckets import Bucket, BucketedOrder, Buckets, sort_rows
 from keras_dataio.errors import check_count, listed
 from keras_dataio.order import Order
-from keras_dataio.sampling import Balance, PooledOrder, SampledOrder, Sampling
+from keras_dataio.sampling import PooledOrder, SampledOrder, Sampling
 
 
 def make_order(
@@ -53,8 +53,7 @@ def _sampled(batcher: Batcher, sampling: Sampling, shared: dict[str, Any]) -> Or
     check_count("batch_size", size)
     if shared["drop_remainder"] and count > size:  # Rows that are never drawn keep their turn.
         count -= count % size
-    method = f"balanced(by={sampling.by!r})" if isinstance(sampling, Balance) else "mix"
-    shared = shared | {"strata": encoder.strata, "method": method}
+    shared = shared | {"strata": encoder.strata, "method": sampling.method}
     if not (buckets := encoder.recipe.buckets):
         return SampledOrder(count, **shared)
     if buckets.has_own_sizes:

@@ -122,7 +122,7 @@ def balanced(
     if by is None and _is_quantity(source, name, field, values):
         raise DataError(
             f"{source.name}, column {name!r}: the label holds no classes, but {len(values)} values "
-            f"such as {listed(values, 5)}. Name a column of classes in `by=`, which may be this one."
+            f"such as {listed(values, 5)}. Name a column of classes in `by=`, even this one."
         )
     known = {value: value for value in values}
     if source.schema[name] == pa.bool_():  # As a label it has the classes 0 and 1.

@@ -14,6 +14,7 @@ from keras_dataio.chains.feed import Feed, State, from_words
 from keras_dataio.chains.reader import Reader
 from keras_dataio.chains.sampling import Sampling
 from keras_dataio.errors import check_count, listed, warn
+from keras_dataio.sampling import SampledOrder
 from keras_dataio.threads import thread_count
 
 _CACHE_BYTES = 2**22
@@ -33,7 +34,8 @@ class Chain:
     position alone. It is a pytree: pass it to a jitted function if it has data on the device.
 
     Args:
-        data: Any adapter. Its plain rows are used, without buckets, packing or sampling weights.
+        data: Any adapter. A mixed or balanced one keeps its shares, unless `order` is
+            `"ordered"`. Buckets and packing do not apply.
         batch_size: By default the adapter's. Every batch has this size.
         order: `"random"` draws with replacement. `"shuffled"` lays permutations end to end.
             `"epochs"` fills the last batch of each permutation with row 0, and `"ordered"` that
@@ -61,10 +63,11 @@ class Chain:
             )
         reader = Reader(data, exclude)
         size = data.batch_size if batch_size is None else batch_size
-        sampling = Sampling(reader.num_rows, size, order)
+        sampling = Sampling(reader.num_rows, size, order, _passes(reader, size))
         cached = _cache_size(cache_size, reader, sampling.batch_size, on_device)
         self._feed = Feed(reader, sampling, cached, on_device)
         self._held = _hold(reader, sampling) if on_device else None
+        self._strata = _hold_strata(sampling.passes) if on_device and sampling.passes else None
 
     @property
     def num_rows(self) -> int:
@@ -81,7 +84,7 @@ class Chain:
 
     @property
     def batches_per_pass(self) -> int:
-        """`num_rows / batch_size`, rounded up."""
+        """`num_rows / batch_size`, rounded up. Sampled data may have its own `rows_per_epoch`."""
         return self._feed.sampling.batches_per_pass
 
     def spec(self, *axes: int) -> Batch:
@@ -117,9 +120,7 @@ class Chain:
         """A batch drawn with replacement by a JAX key, with no state or host. Needs `on_device`."""
         if self._held is None:
             raise ValueError("`sample` needs `on_device=True`. Without it, use `init` and `next`.")
-        compiled = _compiled()
-        rows = compiled.jax.random.randint(key, (self.batch_size,), 0, self.num_rows)
-        return compiled.gather(self._held, rows)
+        return _compiled().sample(self._feed, self._held, self._strata, key)
 
     def scan(
         self, function: Callable[[Any, Batch, Any], Any], carry: Any, *, per_row: bool = False
@@ -156,15 +157,15 @@ class Chain:
         check_unchanged(saved["made_from"], self._settings())
         return self._init(saved["seed"], saved["position"])
 
-    def tree_flatten(self) -> tuple[tuple[Any], Feed]:
+    def tree_flatten(self) -> tuple[tuple[Any, Any], Feed]:
         """For JAX."""
-        return (self._held,), self._feed
+        return (self._held, self._strata), self._feed
 
     @classmethod
-    def tree_unflatten(cls, feed: Feed, children: tuple[Any]) -> "Chain":
+    def tree_unflatten(cls, feed: Feed, children: tuple[Any, Any]) -> "Chain":
         """For JAX."""
         chain = object.__new__(cls)
-        chain._feed, (chain._held,) = feed, children
+        chain._feed, (chain._held, chain._strata) = feed, children
         return chain
 
     def __repr__(self) -> str:
@@ -178,8 +179,7 @@ class Chain:
     def _settings(self) -> dict[str, Any]:
         return {
             **fingerprint(self._feed.reader.batcher.encoder),
-            "batch_size": self.batch_size,
-            "order": self._feed.sampling.order,
+            **self._feed.sampling.settings(),
             "the adapter's seed": self._data_seed,  # It takes part in random crops.
         }
 
@@ -217,6 +217,14 @@ def _word(name: str, value: Any, bits: int) -> int:
     return operator.index(value)
 
 
+def _passes(reader: Reader, batch_size: int) -> SampledOrder | None:
+    encoder = reader.batcher.encoder
+    if not ((asked := encoder.recipe.sampling) and (strata := encoder.strata)):
+        return None
+    count = asked.rows_per_epoch or reader.num_rows
+    return SampledOrder(count, batch_size, shuffle=True, strata=strata, method=asked.method)
+
+
 def _cache_size(asked: int | None, reader: Reader, batch_size: int, on_device: bool) -> int:
     if asked is None:
         row_bytes = 4 if on_device else sum(spec.row_bytes for spec in reader.specs)
@@ -241,3 +249,12 @@ def _hold(reader: Reader, sampling: Sampling) -> Batch:
         raise ValueError(f"`on_device=True` takes under 2**31 rows. There are {reader.num_rows}.")
     everything = reader.batcher.structure(reader.everything(sampling.batch_size))
     return _compiled().jax.device_put(everything)
+
+
+def _hold_strata(passes: SampledOrder) -> Any:
+    """For `sample`: the rows by stratum, and the share, start and end of each that is drawn."""
+    strata = passes.strata
+    ends, drawn = strata.sizes.cumsum(), strata.shares > 0
+    members = strata.ids_at(slice(0, ends[-1])).argsort(kind="stable")
+    each = (own[drawn] for own in (strata.shares, ends - strata.sizes, ends))
+    return _compiled().jax.device_put((*each, members))

@@ -70,10 +70,19 @@ def _refilled(feed: Feed, state: State) -> State:
 @jax.jit
 def _take(held: Any, state: State) -> tuple[Any, Any, Any]:
     batch, mask = tree.map(lambda own: own[state.used], (state.cache, state.mask))
-    return state.used + 1, batch if held is None else gather(held, batch), mask
+    return state.used + 1, batch if held is None else _gather(held, batch), mask
 
 
-def gather(held: Any, rows: Any) -> Any:
+def sample(feed: Feed, held: Any, strata: Any, key: Any) -> Any:
+    shape = (feed.sampling.batch_size,)
+    if strata is None:
+        return _gather(held, jax.random.randint(key, shape, 0, feed.sampling.num_rows))
+    (shares, starts, ends, members), keys = strata, jax.random.split(key)
+    ids = jax.random.choice(keys[0], len(shares), shape, p=shares)
+    return _gather(held, members[jax.random.randint(keys[1], shape, starts[ids], ends[ids])])
+
+
+def _gather(held: Any, rows: Any) -> Any:
     return tree.map(lambda own: own[rows], held)
 
 
@@ -82,10 +91,11 @@ def scan_pass(
 ) -> tuple[Any, Any]:
     """Scans `function(carry, batch, mask)` over all rows in source order."""
     count, size = feed.sampling.num_rows, feed.sampling.batch_size
-    steps = feed.sampling.batches_per_pass
+    ordered = Sampling(count, size, "ordered")
+    steps = ordered.batches_per_pass
     # As many refills as before, but few batches read beyond the end.
     cached = -(-steps // -(-steps // feed.cache_size))
-    feed = replace(feed, sampling=Sampling(count, size, "ordered"), cache_size=cached)
+    feed = replace(feed, sampling=ordered, cache_size=cached)
 
     def step(both: tuple[State, Any], _: None) -> tuple[tuple[State, Any], Any]:
         state, batch, mask = advance(feed, held, both[0])

@@ -6,25 +6,22 @@ from typing import Any
 import numpy as np
 
 from keras_dataio.adapter import DataAdapter
-from keras_dataio.adapter.batcher import Batcher
-from keras_dataio.adapter.mapped import MappedBatcher
-from keras_dataio.errors import listed
+from keras_dataio.adapter.mapped import make_batcher
 from keras_dataio.fields import Image
-from keras_dataio.fields.codebook import batch_key
 from keras_dataio.order import Order, Span
 from keras_dataio.threads import parallel_map
 
 
 class Reader:
-    """Reads an adapter's plain rows: unbucketed, unpacked, and padded to the widths that fit all.
+    """Reads an adapter's rows: unbucketed, unpacked, and padded to the widths that fit all.
 
     Attributes:
         random_crops: The image columns that a training pass crops anew each time.
     """
 
     def __init__(self, data: DataAdapter, exclude: str | Iterable[str]) -> None:
-        self.batcher = _batcher(data, [exclude] if isinstance(exclude, str) else list(exclude))
-        encoder = self.batcher.encoder
+        encoder = data.encoder(data.codebook)
+        self.batcher = make_batcher(encoder, [exclude] if isinstance(exclude, str) else [*exclude])
         self.num_rows = len(encoder.source)
         self.specs: list[Any] = self.batcher.specs  # No width is left open.
         keys = [*self.batcher.keys, *self.batcher.label_keys.values()]
@@ -58,32 +55,10 @@ class Reader:
         def fill(start: int) -> None:
             own = rows[start : start + batches * size]
             bounds = np.append(np.arange(0, len(own), size), len(own))
-            span = Span((first_draw or 0) + start // size, own, bounds)
+            span = Span((first_draw or 0) + start // size, own, bounds, places=np.arange(len(own)))
             block = self.batcher.block(span, training=first_draw is not None)
             for whole, part in zip(found, block.arrays, strict=True):
                 whole[start : start + len(own)] = part
 
         parallel_map(fill, range(0, len(rows), batches * size))
         return found
-
-
-def _batcher(data: DataAdapter, exclude: list[str]) -> Batcher:
-    encoder = data.encoder(data.codebook)
-    encoder.check_labels()
-    with_targets = encoder.has_labels or not encoder.label_keys
-    mapped = MappedBatcher(encoder, with_targets=with_targets) if data.recipe.functions else None
-    keys = list(mapped.inputs if mapped else data.codebook.inputs)
-    for name in exclude:
-        if name not in keys and batch_key(str(name)) not in keys:
-            raise ValueError(
-                f"`exclude` names {name!r}, but the keys of `x` are {listed(keys)}. To leave out "
-                "a column, pass `exclude=` where the data is opened."
-            )
-    kept = [key for key in keys if key not in {*exclude, *map(batch_key, exclude)}]
-    if exclude and not kept:
-        raise ValueError(f"`exclude` must leave a key of `x`. Received: exclude={exclude!r}")
-    if mapped is None:
-        return Batcher(encoder, with_targets=with_targets, keys=kept, bare=len(keys) == 1)
-    if exclude:
-        mapped.choose(kept, bare=False)
-    return mapped
