@@ -1,6 +1,7 @@
 import datetime
 import pickle
 import socket
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -255,6 +256,14 @@ def test_class_ids_beside_class_names_are_pointed_out():
     parts = [kd.from_dict({"x": [1.0], "y": [own]}, label="y") for own in (0, "cat")]
     with pytest.warns(UserWarning, match="not the id of a name"):
         assert kd.concat(parts).class_names == ["0", "cat"]
+
+
+def test_vectors_of_two_widths_are_pointed_out():
+    parts = [kd.from_dict({"x": np.ones((1, width)), "z": [1]}) for width in (2, 3)]
+    with pytest.warns(UserWarning, match="'x' the row shapes.*padded with zeros"):
+        assert kd.concat(parts)[0]["x"].tolist() == [[1, 1, 0], [1, 1, 1]]
+    with warnings.catch_warnings(action="error"):
+        kd.concat(parts, fields={"x": kd.Sequence()}), kd.concat(parts, exclude="x")
 
 
 def test_a_split_cannot_put_a_repeated_row_on_both_sides(write):

@@ -11,7 +11,7 @@ from keras_dataio.adapter import DataAdapter, Recipe
 from keras_dataio.adapter.inference import holds_image_paths, holds_images
 from keras_dataio.constructors.assembly import assemble
 from keras_dataio.constructors.options import Options, asked_of_text, find_like, make_recipe
-from keras_dataio.errors import DataError, no_such_column, shown, warn
+from keras_dataio.errors import DataError, listed, no_such_column, shown, warn
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask
 from keras_dataio.sampling import Mixture
 from keras_dataio.sources import agreement
@@ -36,6 +36,7 @@ def join(
     source = Concatenated(agreement.agreed(sources), [own.source for own in parts])
     _warn_of_ids_beside_names(sources, recipe)
     _check_columns(source, parts, recipe)
+    _warn_of_widths(sources, recipe, recipe.known_fields(like).keys() | hints.keys())
     recipe = dataclasses.replace(_without_lost(recipe, source, parts), hints=hints)
     if like:
         source = source.conform(like.reading, like.label_columns)
@@ -231,6 +232,21 @@ def _warn_of_ids_beside_names(sources: Sequence[Source], recipe: Recipe) -> None
                 f"The label {label!r} holds integers in {numbered[0]}, and text in another part. "
                 "Each integer is then a class of its own, and not the id of a name. If that is "
                 "right, give the label `kd.Label()` in `fields=`."
+            )
+
+
+def _warn_of_widths(sources: Sequence[Source], recipe: Recipe, settled: Collection[str]) -> None:
+    """Vectors of two widths are more often two sets of features than sequences."""
+    for name in recipe.candidates(agreement.shared_columns(sources)):
+        kinds = [own.schema[name] for own in sources]
+        widths = {arrays.row_shape(kind) for kind in kinds}
+        are_vectors = all(len(own) == 1 and own[0] for own in widths) and all(
+            pa.types.is_floating(arrays.element_type(kind)) for kind in kinds
+        )
+        if are_vectors and len(widths) > 1 and name not in settled:
+            warn(
+                f"The parts give {name!r} the row shapes {listed(sorted(map(str, widths)))}, so it "
+                "is padded with zeros. If that is right, give it `kd.Sequence()` in `fields=`."
             )
 
 
