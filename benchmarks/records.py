@@ -1,4 +1,4 @@
-"""Times images, TFDS, sequences and writing against TensorFlow, for first and later epochs."""
+"""Times images, TFDS, sequences, buckets and writing against TensorFlow, epoch by epoch."""
 
 import argparse
 import io
@@ -20,7 +20,7 @@ from sklearn.datasets import load_digits, load_sample_images
 
 import keras_dataio as kd
 from benchmarks.interfaces import drain, fitter, loop
-from benchmarks.jobs import PARALLEL, SHUFFLE_BUFFER, random_window, resized, write_examples
+from benchmarks.jobs import PARALLEL, SHUFFLE_BUFFER, random_window, resized, text, write_examples
 from benchmarks.timing import median_seconds
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -207,6 +207,27 @@ def sequences(folder, rows, rng):
     )
 
 
+def bucketed_text(folder, rows, rng):
+    """The peer is given our buckets, and pads each batch to its longest row."""
+    text(folder, rows, rng)
+    paths, boundaries = {side: folder / f"{side}.txt" for side in ("src", "tgt")}, [10, 14, 18, 24]
+
+    def ours():
+        return kd.from_aligned_text(paths, label="tgt", buckets=boundaries)
+
+    def unpadded(x, y, _):
+        return {side: tf.boolean_mask(ids, ids > 0) for side, ids in x.items()}, y[y > 0]
+
+    def later():
+        pairs = ours().to_tf_dataset(256).unbatch().map(unpadded).cache().shuffle(SHUFFLE_BUFFER)
+        return pairs.bucket_by_sequence_length(
+            lambda x, y: tf.maximum(tf.size(x["src"]), tf.size(y) + 1), boundaries, [256] * 5
+        ).prefetch(AUTO)
+
+    found = epochs(ours, {}, {"cache": later}, 256)
+    return {title: own for title, own in found.items() if title.startswith("later")}
+
+
 def writing(folder, rows, rng):
     columns = {f"f{i}": rng.normal(size=rows).astype("float32") for i in range(20)}
 
@@ -234,6 +255,7 @@ JOBS = {
     "tfds": (digits("tfrecord"), 5_000, 60_000),
     "array_record": (digits("array_record"), 60_000),
     "sequences": (sequences, 2_000, 40_000),
+    "buckets": (bucketed_text, 20_000, 100_000),
     "writing": (writing, 5_000, 100_000),
 }
 

@@ -290,3 +290,36 @@ assert train() == before
 """
     result = run_python(code, KERAS_BACKEND=BACKEND)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_every_listener_hears_of_every_step(verbose, capsys):
+    class Older(keras.callbacks.Callback):
+        def on_batch_end(self, batch, logs=None):
+            heard.append(("any", batch, "loss" in logs))
+
+    def note(mode):
+        return lambda batch, logs: heard.append((mode, batch, "loss" in logs))
+
+    heard, (model, _), data = [], spied(), numbered(9, batch_size=2)
+    model.fit(data, verbose=verbose)
+    assert ("5/5" in capsys.readouterr().out) == bool(verbose)
+    model.fit(data, verbose=verbose, callbacks=[Older()])
+    tester = keras.callbacks.LambdaCallback(on_test_batch_end=note("test"))
+    model.fit(data, validation_data=data, verbose=verbose, callbacks=[tester])
+    assert sorted(heard) == [(mode, step, True) for mode in ("any", "test") for step in range(5)]
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="a graph of TensorFlow")
+def test_a_graph_of_the_models_own_pulls_a_new_batch_each_step():
+    import tensorflow as tf
+
+    class Pulling(keras.Sequential):
+        def make_train_function(self, force=False):
+            self.train_function = tf.function(lambda batches: self.train_step(next(batches)))
+
+    _, spy = spied()
+    model = Pulling([keras.Input((1,)), spy])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    model.fit(numbered(6), batch_size=2, shuffle=False, verbose=0)
+    assert spy.batches() == [[0, 1], [2, 3], [4, 5]]
