@@ -98,6 +98,8 @@ class Iterators(Iterator[Batch]):
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Switching to the data set that was current then goes on with it, once."""
+        if not (isinstance(state, Mapping) and "positions" in state):
+            raise ValueError("Expected what `Iterators.get_state` returns.")
         if set(state["positions"]) != set(self._batches):
             raise ValueError(
                 f"The state is for {listed(state['positions'])}, not {listed(self._batches)}."

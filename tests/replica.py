@@ -105,6 +105,28 @@ class Fingerprints(keras.layers.Layer):
         return images
 
 
+class Draws(keras.layers.Identity):
+    """Draws as `Dropout` does without a seed."""
+
+    def draw(self):
+        return keras.random.dropout(ops.ones(64), 0.5).tolist()
+
+    def call(self, x):
+        self.last = self.draw()
+        return x
+
+
+def two_outputs():
+    """With the means of its two losses over the data."""
+    x = np.random.default_rng(0).normal(size=(17, 3)).astype("float32")
+    inputs = keras.Input((3,))
+    heads = {key: keras.layers.Dense(1, None, False, "zeros", name=key)(inputs) for key in "ab"}
+    model = keras.Model(inputs, heads)
+    model.compile("sgd", {"a": "mse", "b": "mae"})
+    data = kd.from_dict({"x": x, "a": x[:, 0], "b": x[:, 1]}, label=["a", "b"])
+    return model, data, [np.square(x[:, 0]).mean(), np.abs(x[:, 1]).mean()]
+
+
 def scenarios(folder, rank, scope):
     for rows, size in ((17, 8), (405, 32)):
         seen = []
@@ -125,6 +147,11 @@ def scenarios(folder, rank, scope):
     for rows in (17, 23, 25):
         yield f"grouped scores {rows}", grouped.evaluate(table(rows), batch_size=8, verbose=0)
     yield "grouped predictions", grouped.predict(table(23), batch_size=8, verbose=0)
+
+    with scope():
+        model, data, expected = two_outputs()
+    scores = model.evaluate(data, batch_size=8, verbose=0, return_dict=True)
+    yield "two outputs", ([scores["a_loss"], scores["b_loss"]], expected)
 
     with scope():
         model = language_model(corpus())
@@ -150,9 +177,16 @@ def scenarios(folder, rank, scope):
             model.evaluate(kd.from_dict(same, label="y"), batch_size=4, verbose=0),
         )
 
+    if BACKEND == "torch":
+        draws = Draws()
+        classifier(draws).fit(table(4), verbose=0)
+        yield "unseeded", (list(draws.last), draws.draw())
+
     def noisy():
         with scope():
-            return classifier(keras.layers.BatchNormalization(), keras.layers.Dropout(0.3, seed=2))
+            keras.utils.set_random_seed(0)
+            dropouts = [keras.layers.Dropout(0.3, seed=seed) for seed in (2, None)]
+            return classifier(keras.layers.BatchNormalization(), *dropouts)
 
     options = {"batch_size": 8, "epochs": 2}
     model = noisy()

@@ -110,6 +110,11 @@ def test_several_steps_an_execution_see_each_row_once(run):
         assert_close(own["grouped predictions"], scores_by_hand(own["weights 405"], table(23))[1])
 
 
+def test_the_loss_of_each_output_counts_each_row_once(run):
+    for own in run.ranks:
+        assert_close(*own["two outputs"])
+
+
 def test_a_masked_loss_is_that_of_one_process(run):
     model = language_model(corpus())
     loss = model.evaluate(corpus(), batch_size=21, verbose=0)
@@ -124,6 +129,13 @@ def test_replicas_draw_different_augmentations(run, layers):
     sums = {float(n) for own in run.ranks for n in np.ravel(own[f"sums {layers}"]) if n}
     assert len(sums) == 4
     assert np.isfinite(run.ranks[0][f"image loss {layers}"])
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="only torch has a stream of its own")
+def test_unseeded_draws_differ_within_fit_and_agree_after_it(run):
+    (first, after_first), (second, after_second) = (own["unseeded"] for own in run.ranks)
+    assert first != second
+    assert after_first == after_second
 
 
 def test_replicas_resume_exactly(run):

@@ -131,6 +131,8 @@ def test_a_restored_loop_finishes_the_pass_that_it_was_in():
     first, second = named(), named()
     list(first.switch("train"))
     next(first.switch("train"))
+    with pytest.raises(ValueError, match="Expected what"):
+        second.set_state(first.get_state()["positions"]["train"])
     second.set_state(stored(first.get_state()))
     assert ids(second.switch("train")) == ids(numbered(6).batches(2, True, 1))[1:]
     assert ids(second.switch("train")) == ids(numbered(6).batches(2, True, 2))

@@ -119,6 +119,47 @@ def test_callbacks_keep_their_state(tmp_path):
     assert_same(fit(kd.Checkpoint(tmp_path)), expected)
 
 
+def test_logs_averages_and_a_schedule_without_a_config_go_on(tmp_path):
+    class Falling(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 0.1 / keras.ops.cast(step + 1, "float32")
+
+    def fit(folder, *more):
+        model = classifier()
+        model.compile(keras.optimizers.SGD(Falling(), use_ema=True, ema_momentum=0.5), "mse")
+        weights = folder / "{epoch}-{batch}.weights.h5"
+        callbacks = [
+            keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
+            keras.callbacks.CSVLogger(folder / "log"),
+            keras.callbacks.ModelCheckpoint(weights, save_weights_only=True, save_freq=2),
+            kd.Checkpoint(folder),
+        ]
+        folder.mkdir(exist_ok=True)
+        model.fit(table(12), batch_size=4, epochs=3, callbacks=[*callbacks, *more], verbose=0)
+        names = sorted(path.name for path in folder.iterdir())
+        return model.get_weights(), (folder / "log").read_text(), names
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "broken", Interrupt(4))
+    assert_same(fit(tmp_path / "broken"), fit(tmp_path / "whole"))
+
+
+def test_a_model_that_fit_builds_resumes_after_an_interrupt(tmp_path):
+    class Late(keras.Model):
+        def build(self, shape):
+            self.dense = keras.layers.Dense(1)
+
+        def call(self, x):
+            self.add_loss(keras.ops.mean(self.dense(x)))
+            return x
+
+    model, rest, data = Late(), Copies(), kd.from_dict({"x": np.eye(12)}, batch_size=4)
+    model.compile("sgd")
+    interrupted_fit(model, data, tmp_path, 3)
+    model.fit(data, callbacks=[kd.Checkpoint(tmp_path), rest], verbose=0)
+    assert rest.steps == [(0, 2)]
+
+
 def test_a_script_of_several_fits_is_replayed(tmp_path):
     def script(*callbacks):
         model, stages = classifier(), []
@@ -300,6 +341,19 @@ def test_changed_data_or_options_are_refused_by_name(saved, change, named):
     with pytest.raises(kd.DataError, match=f"These differ: .*{named}"):
         model.fit(options.pop("x")(), callbacks=[kd.Checkpoint(saved)], verbose=0, **options)
     assert (saved / "fit-1.npz").read_bytes() == before
+
+
+def test_settings_inside_other_objects_are_refused(tmp_path):
+    def fit(l2=0.1, decay_steps=10, weight=1.0):
+        model = classifier(keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(l2)))
+        inner = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, decay_steps))
+        model.compile(keras.optimizers.LossScaleOptimizer(inner), "mse", loss_weights=[weight])
+        model.fit(table(4), callbacks=[kd.Checkpoint(tmp_path)], verbose=0)
+
+    fit()
+    for name in ("l2", "decay_steps", "weight"):
+        with pytest.raises(kd.DataError, match=f"These differ: .*{name}"):
+            fit(**{name: 2})
 
 
 def test_a_damaged_checkpoint_is_refused(saved, tmp_path):

@@ -80,6 +80,9 @@ def checkpointing(
             conductor.resume(start)
             arguments["initial_epoch"] = start.epoch
             stack.enter_context(_counting_on(callbacks, conductor))
+            for own in others:
+                if isinstance(own, keras.callbacks.CSVLogger):  # It would empty its file.
+                    stack.enter_context(shadowed(own, "append", True))
         yield
     keeper.finish()
 

@@ -52,8 +52,7 @@ class Conductor(keras.callbacks.Callback):
             feed.close()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        copies.toggle_seeds(self._target, self._replicas)
-        self._in_call.callback(copies.toggle_seeds, self._target, self._replicas)
+        self._in_call.enter_context(copies.own_streams(self._target, self._replicas))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         jax_state.remember(self._target)

@@ -4,11 +4,41 @@ JAX computes a global batch as one array, so it has no copies.
 """
 
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import keras
 import numpy as np
 
 from keras_dataio.bridge.replicas import BACKEND, Replicas
+
+
+@contextmanager
+def own_streams(model: keras.Model, replicas: Replicas) -> Iterator[None]:
+    """Copies that were seeded alike draw differently within, and alike again afterwards."""
+    with ExitStack() as stack:
+        toggle_seeds(model, replicas)
+        stack.callback(toggle_seeds, model, replicas)
+        for generator in torch_generators() if replicas.processes > 1 else ():
+            import torch
+
+            seed = torch.randint(2**31, (), generator=generator, device=generator.device)
+            stack.callback(generator.set_state, generator.get_state())
+            generator.manual_seed(int(seed) + replicas.process)
+        yield
+
+
+def torch_generators() -> list[Any]:
+    """Torch's own, which Keras's `Dropout` draws from when it has no seed."""
+    if BACKEND != "torch":
+        return []
+    import torch
+
+    found = [torch.default_generator]
+    if torch.cuda.is_initialized():
+        found.append(torch.cuda.default_generators[torch.cuda.current_device()])
+    return found
 
 
 def toggle_seeds(model: keras.Model, replicas: Replicas) -> None:

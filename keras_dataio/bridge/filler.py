@@ -6,13 +6,16 @@ and the model's step function is wrapped to discount the filler.
 
 import dataclasses
 import itertools
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import keras
 
 from keras_dataio.bridge.feed import Feed
 from keras_dataio.bridge.replicas import BACKEND, Replicas
+from keras_dataio.bridge.shadowing import shadowed
 from keras_dataio.order import Order
 
 Step = Callable[..., Any]
@@ -37,11 +40,35 @@ def _last_rows(order: Order) -> int:
 def discounting(model: keras.Model, mode: str, feed: Feed, replicas: Replicas) -> Step:
     """In place of the model's function for `mode`, for one pass over the feed."""
     step = getattr(model, f"{mode}_function")
+    if BACKEND == "tensorflow":
+        return _weighing(step, model._compile_loss) if mode == "test" else step
     if feed.order.filler and BACKEND == "jax":
         step = _cutting(step, feed)
     elif feed.order.filler and replicas.process >= _last_rows(feed.order):
         step = _forgetting(step, feed, model)
     return _gathering(step) if mode == "predict" and replicas.processes > 1 else step
+
+
+def _weighing(step: Step, loss: Any) -> Step:
+    """On TensorFlow, Keras's loss of each output counts all shares alike, even empty ones."""
+    if loss is None or not loss.metrics:
+        return step
+    call, share = loss.call, threading.local()  # Each replica is traced on a thread of its own.
+
+    def counting(y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        share.rows = keras.ops.shape(keras.tree.flatten(y_pred)[0])[0]
+        return call(y_true, y_pred, sample_weight)
+
+    def by_rows(update: Step) -> Step:
+        return lambda value, sample_weight=None: update(value, share.rows)
+
+    def run(iterator: Any) -> Any:
+        with shadowed(loss, "call", counting), ExitStack() as stack:
+            for metric in loss.metrics:
+                stack.enter_context(shadowed(metric, "update_state", by_rows(metric.update_state)))
+            return step(iterator)
+
+    return run
 
 
 def _forgetting(step: Step, feed: Feed, model: keras.Model) -> Step:

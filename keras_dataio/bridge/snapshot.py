@@ -18,7 +18,12 @@ Callbacks = Sequence[keras.callbacks.Callback]
 _CALLBACK_STATE = {
     keras.callbacks.EarlyStopping: ("wait", "best", "best_weights", "best_epoch"),
     keras.callbacks.ReduceLROnPlateau: ("wait", "best", "cooldown_counter"),
-    keras.callbacks.ModelCheckpoint: ("best",),
+    keras.callbacks.ModelCheckpoint: (
+        "best",
+        "_batches_seen_since_last_saving",
+        "_last_batch_seen",
+    ),
+    keras.callbacks.SwapEMAWeights: ("_ema_weights_in_model",),
     keras.callbacks.History: ("epoch", "history"),
 }
 
@@ -39,7 +44,7 @@ def take(model: keras.Model, callbacks: Callbacks, replicas: Replicas) -> dict[s
             for name, optimizer in _optimizers(model).items()
         },
         "unseeded": _to_numpy(global_seed_generator().state.value),
-        "torch": replicas.gather([own.get_state().tolist() for own in _torch_generators()]),
+        "torch": replicas.gather([own.get_state().tolist() for own in copies.torch_generators()]),
         "callbacks": {name: _get_state(own) for name, own in _stateful(callbacks)},
     }
 
@@ -71,7 +76,7 @@ def restore(
             variable.assign(np.asarray(value).astype(variable.dtype))
     copies.toggle_seeds(model, replicas)
     for states in saved["torch"][replicas.process :][:1]:
-        for generator, state in zip(_torch_generators(), states, strict=False):
+        for generator, state in zip(copies.torch_generators(), states, strict=False):
             generator.set_state(generator.get_state().new_tensor(state))
     jax_state.remember(model)
     for name, callback in _stateful(callbacks):
@@ -95,18 +100,6 @@ def _optimizers(model: keras.Model) -> dict[str, keras.optimizers.Optimizer]:
     """A model with its own step may have several."""
     found = vars(model).items()
     return {name: own for name, own in found if isinstance(own, keras.optimizers.Optimizer)}
-
-
-def _torch_generators() -> list[Any]:
-    """Torch's own, which Keras's `Dropout` draws from when it has no seed."""
-    if BACKEND != "torch":
-        return []
-    import torch
-
-    found = [torch.default_generator]
-    if torch.cuda.is_initialized():
-        found.append(torch.cuda.default_generators[torch.cuda.current_device()])
-    return found
 
 
 def _to_numpy(value: Any) -> np.ndarray:
