@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable
 from typing import SupportsInt
 
+_OWN = (__package__, "functools", "contextlib")
+
 
 class DataError(ValueError):
     """The data cannot be used as it is. The message says where, why and what to do."""
@@ -22,7 +24,7 @@ class BadValue(Exception):
 def warn(message: str) -> None:
     """A warning that points at the user's own line."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith((__package__, "functools")):
+    while frame and frame.f_globals.get("__name__", "").startswith(_OWN):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)
 

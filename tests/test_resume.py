@@ -114,9 +114,9 @@ def test_callbacks_keep_their_state(tmp_path):
     expected = fit()
     assert expected[-1] == 6
     with pytest.raises(KeyboardInterrupt):
-        fit(kd.Checkpoint(tmp_path, every_steps=1), Interrupt(8))
-    assert_same(fit(kd.Checkpoint(tmp_path)), expected)
-    assert_same(fit(kd.Checkpoint(tmp_path)), expected)
+        fit(kd.Checkpoint(tmp_path / "run", every_steps=1), Interrupt(8))
+    assert_same(fit(kd.Checkpoint(tmp_path / "run")), expected)
+    assert_same(fit(in_a_new_process(tmp_path / "run")), expected)
 
 
 def test_logs_averages_and_a_schedule_without_a_config_go_on(tmp_path):
@@ -170,9 +170,30 @@ def test_a_script_of_several_fits_is_replayed(tmp_path):
 
     expected = script()
     with pytest.raises(KeyboardInterrupt):
-        script(kd.Checkpoint(tmp_path, every_steps=1), Interrupt(5))
+        script(kd.Checkpoint(tmp_path / "run", every_steps=1), Interrupt(5))
     with pytest.warns(UserWarning, match="holds a finished `fit`"):
-        assert_same(script(kd.Checkpoint(tmp_path)), expected)
+        assert_same(script(in_a_new_process(tmp_path / "run")), expected)
+
+
+def in_a_new_process(folder):
+    """This one has no memory of the files once they are moved."""
+    return kd.Checkpoint(folder.rename(folder.with_name("moved")))
+
+
+def test_each_model_of_an_ensemble_trains_and_resumes_apart(tmp_path):
+    def script(*callbacks):
+        models = [classifier() for _ in range(3)]
+        for number, model in enumerate(models):
+            model.set_weights([own + number for own in model.get_weights()])
+            model.fit(table(12), batch_size=4, callbacks=list(callbacks), verbose=0)
+        return [model.get_weights() for model in models]
+
+    expected, rest = script(), Copies()
+    with pytest.raises(KeyboardInterrupt):
+        script(kd.Checkpoint(tmp_path / "run", every_steps=1), Interrupt(5))
+    with pytest.warns(UserWarning, match="holds a finished `fit`"):
+        assert_same(script(in_a_new_process(tmp_path / "run"), rest), expected)
+    assert len(rest.steps) == 2 + 3
 
 
 def test_the_same_model_resumes_after_an_interrupt_and_for_more_epochs(tmp_path):

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 
 import keras
@@ -17,15 +17,10 @@ from keras_dataio.fields import Codebook
 
 @dataclass
 class Memory:
-    """What earlier calls of `fit` on a model leave for later ones.
-
-    Attributes:
-        fits: For each folder of checkpoints, the epochs at which the calls that used it ended.
-    """
+    """What earlier calls of `fit` on a model leave for later ones."""
 
     codebook: Codebook | None = None
     passes_done: Fraction = Fraction(0)
-    fits: dict[str, list[int]] = field(default_factory=dict)
 
 
 _memories: "weakref.WeakKeyDictionary[keras.Model, Memory]" = weakref.WeakKeyDictionary()

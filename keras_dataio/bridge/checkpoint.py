@@ -13,6 +13,7 @@ from keras_dataio.adapter.fingerprint import checksum, differences, fingerprint
 from keras_dataio.bridge import binding, snapshot
 from keras_dataio.bridge.conductor import Conductor, Start
 from keras_dataio.bridge.feed import Feed
+from keras_dataio.bridge.file_names import calls_of
 from keras_dataio.bridge.replicas import Replicas
 from keras_dataio.bridge.settings import LEARNING_RATE, model_settings, shared
 from keras_dataio.bridge.shadowing import shadowed
@@ -120,17 +121,17 @@ class _Keeper(keras.callbacks.Callback):
         self._epoch, self._epochs = arguments["initial_epoch"], arguments["epochs"]
         self._is_quiet = arguments["verbose"] == 0 or replicas.process > 0
         self._timer = _Timer(checkpoint, replicas)
-        # A script may fit one model several times. Each call has a file, and is replayed from it.
-        self._earlier = binding.memory(model).fits.setdefault(str(checkpoint.directory), [])
-        self._path = checkpoint.directory / f"fit-{len(self._earlier) + 1}.npz"
         self._made_from = {
             **feed.order.settings(),
             **fingerprint(feed.batcher.encoder),
             **feed.options,
             "initial_epoch": int(self._epoch),
-            "the epochs of the earlier calls of `fit`": checksum(self._earlier),
         }
         self._settings = model_settings(model)
+        job = checksum([self._made_from, self._settings, int(self._epochs)])
+        self._calls = calls_of(model, checkpoint.directory, job)
+        self._path = self._calls.path
+        self._made_from["the epochs of the earlier calls of `fit`"] = checksum(self._calls.ended)
         self._pending: dict[str, Any] | None = None
         self._last_step = 0
 
@@ -165,7 +166,7 @@ class _Keeper(keras.callbacks.Callback):
         return Start(epoch, step, self._feed.order.position(saved["pass"], saved["batch"]))
 
     def finish(self) -> None:
-        self._earlier.append(int(self._epoch))
+        self._calls.finish(int(self._epoch))
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._restore()
