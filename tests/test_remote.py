@@ -1,7 +1,9 @@
 """Every reader gives for a URL what it gives for the same files on disk."""
 
 # ruff: noqa: F401, F811
+import functools
 import gzip
+import http.server
 import random
 import re
 import sys
@@ -16,7 +18,7 @@ import pytest
 from helpers import compiled, encode_image, head, needs_tensorflow, whole
 from records import tfrecord
 from replica import classifier, interrupted_fit, table
-from servers import gs, local_only, moto, new_site, place, s3, web
+from servers import gs, local_only, moto, new_site, place, s3, serving, web
 
 import keras_dataio as kd
 from keras_dataio.remote.urls import filesystem, is_url
@@ -105,6 +107,43 @@ def test_patterns_match_as_they_do_on_disk(place, folder):
     assert rows([f"{url}/p-*", folder / "ab/q.t", f"{url}/a/p-1.c"]) == [0, 1, 7, 4]
     with pytest.raises(IsADirectoryError, match=re.escape(f"'{url}/a/*'")):
         kd.from_csv(f"{url}/a")
+
+
+def test_a_pattern_lists_only_the_folders_that_it_leads_into(web):
+    for name in ("2024-1/in/a.csv", "2024-1/out/a.csv", "2024-2/b.csv", "other/in/a.csv"):
+        web.put(name, TABLE)
+    assert kd.from_csv(f"{web.url}/2024-*/in/*.csv").num_rows == 3
+    listed = {path for path, _ in web.heard if path.endswith("/")}
+    assert listed == {"/", "/2024-1/in/", "/2024-2/in/"}
+
+
+def test_the_server_of_the_standard_library(folder):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def guess_type(self, path):
+            return "text/html"
+
+        def log_message(self, *_):
+            pass
+
+    page = "\n<!DOCTYPE html>\n<html>Sign in</html>"
+    files = {"pets/a b/é#.png": png(1), "pets/c/2.png": png(2), "t.csv": TABLE}
+    fill(folder, files | {"locked": page, "page.html": page})
+    handler = functools.partial(Handler, directory=folder)
+    with serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)) as url:
+        assert shades(kd.from_image_folder(f"{url}/pets", 4)) == [1, 2]
+        assert kd.from_csv(f"{url}/*.csv").num_rows == 3
+        assert "<html>Sign in</html>" in str(
+            kd.from_aligned_text({"t": f"{url}/page.html"}).to_arrow()
+        )
+        with pytest.raises(FileNotFoundError, match=f"web page in place of {url}/locked"):
+            kd.from_aligned_text({"t": f"{url}/locked"})
+        cells = {"image": ["locked", "pets/c/2.png"]}
+        with pytest.warns(UserWarning, match="skipped 1 bad"):
+            assert shades(kd.from_dict(cells, skip_bad_rows=True, **images(url))) == [2]
+        for name in ("up", "up again"):
+            (folder / "pets" / name).symlink_to(folder / "pets")
+        with pytest.raises(OSError, match="in a circle"):
+            kd.from_image_folder(f"{url}/pets")
 
 
 def test_an_index_whose_links_have_no_slashes(web):
@@ -323,6 +362,22 @@ def test_a_public_bucket_needs_no_credentials(s3):
     assert kd.from_csv(s3.put("public.csv", TABLE)).num_rows == 3
     with pytest.raises(PermissionError, match=f"{private} is denied"):
         kd.from_csv(private)
+
+
+@pytest.mark.parametrize("way", ["variables", "file"])
+def test_credentials_that_come_late_are_used(s3, monkeypatch, write, way):
+    fsspec.config.conf["s3"] = {}  # The endpoint comes from the environment too.
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(write("", "credentials")))
+    private, s3.acl = s3.put("private.csv", TABLE), "public-read"
+    if way == "variables":
+        kd.from_csv(s3.put("public.csv", TABLE))
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "test")
+    else:
+        with pytest.raises(PermissionError):
+            kd.from_csv(private)
+        write("[default]\naws_access_key_id=test\naws_secret_access_key=test\n", "credentials")
+    assert kd.from_csv(private).num_rows == 3
 
 
 def test_the_file_system_of_a_url_sees_what_others_write(s3):

@@ -1,6 +1,8 @@
 # ruff: noqa: F401, F811
+import gc
 import multiprocessing
 import operator
+import os
 
 import numpy as np
 import pytest
@@ -25,3 +27,19 @@ def test_a_spawned_worker_reads_the_copies_of_its_parent(web, monkeypatch):
         found = pool.map_async(operator.itemgetter(0), adapters).get(100)
     np.testing.assert_equal(found, expected)
     assert not web.downloads
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_worker_fetches_and_leaves_its_parents_connections_alone(web, monkeypatch):
+    monkeypatch.setattr("keras_dataio.remote.web._SILENT_SECONDS", 5)
+    monkeypatch.setattr("keras_dataio.remote.calls._ATTEMPTS", 1)
+    web.put("pets/a/1.png", encode_image(np.full((4, 4, 3), 7, "uint8")))
+    data = kd.from_image_folder(f"{web.url}/pets", 4)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: (data[0], gc.collect()), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0 and len(web.downloads) == 1
+    assert kd.from_csv(web.put("t.csv", "x\n1\n")).num_rows == 1

@@ -40,14 +40,16 @@ class Bucket(Store):
     async def listing(self, folder: Url, deep: bool) -> Listing:
         found = await self._call("_find" if deep else "_ls", folder, detail=True)
         start = f"{folder.host}/{(folder / '').path}"
-        return {
-            about["name"].removeprefix(start): _version(about)
-            for about in (found.values() if deep else found)
+        inside: Listing = {}
+        for about in found.values() if deep else found:
+            if not about["name"].startswith(start) or not (name := about["name"][len(start) :]):
+                continue
             # Consoles make an empty object whose name ends in a slash for each folder.
-            if about["type"] == "file"
-            and about["name"].startswith(start)
-            and not about["name"].endswith("/")
-        }
+            if about["type"] == "file" and not name.endswith("/"):
+                inside[name] = _version(about)
+            elif not deep:
+                inside[name.removesuffix("/") + "/"] = None
+        return inside
 
     async def start(self, url: Url, count: int) -> bytes:
         return bytes(await self._call("_cat_file", url, start=0, end=count))

@@ -2,15 +2,17 @@
 
 import asyncio
 import http.client
+import os
 import random
 import re
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from keras_dataio.cache import Unwritable
-from keras_dataio.remote.urls import Url, redacted
+from keras_dataio.remote.urls import Url, forget_credentials, redacted
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -28,6 +30,20 @@ _LASTING_ERRORS = re.compile("SSL|Certificate")
 
 class Changed(Exception):
     """The server no longer has the version that was being read."""
+
+
+class WebPage(FileNotFoundError):
+    """The server has sent one in place of the file."""
+
+
+def _after_fork() -> None:
+    """The child lacks the thread of fsspec's loop, which older versions do not notice."""
+    if module := sys.modules.get("fsspec.asyn"):
+        module.reset_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
@@ -75,12 +91,14 @@ async def retried(url: Url, request: Callable[[], Awaitable[Result]]) -> Result:
         attempt += 1
         try:
             return await request()
-        except (Changed, Unwritable):
+        except (Changed, Unwritable, WebPage):
             raise
         except Exception as error:
             failing_since = failing_since or time.monotonic()
             left = failing_since + _PATIENCE_SECONDS - time.monotonic()
             if attempt == _ATTEMPTS or left < 0 or not _is_transient(error):
+                if not url.is_web and status_of(error) != 404:
+                    forget_credentials(url.protocol)
                 # The library's own error may spell out the URL's secrets.
                 raise _explained(url, error, attempt) from None
             asked = (getattr(error, "headers", None) or {}).get("Retry-After", "")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from keras_dataio.remote.calls import each, retried, run
 from keras_dataio.remote.copies import Found
 from keras_dataio.remote.downloads import store_for
-from keras_dataio.remote.store import Listing
+from keras_dataio.remote.store import Listing, Store
 from keras_dataio.remote.urls import Url
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -17,11 +17,29 @@ _WILDCARD = re.compile(r"[*?[]")
 
 def files_in(folder: Url, deep: bool) -> Listing:
     """Nothing if there is no such folder."""
-    store = store_for(folder)
+    return _files(run(_listed(store_for(folder), folder, deep)))
+
+
+def _files(inside: Listing) -> Listing:
+    return {name: own for name, own in inside.items() if not name.endswith("/")}
+
+
+async def _listed(store: Store, folder: Url, deep: bool) -> Listing:
+    async def ask(folder: Url) -> Listing:
+        return await retried(folder, lambda: store.listing(folder, deep))
+
+    async def descend(folder: Url, inside: Listing) -> Listing:
+        """Into one subfolder at a time, so that a circle of links soon shows."""
+        names = [name for name in inside if name.endswith("/")]
+        for name, own in zip(names, await each(ask, [folder / n for n in names]), strict=True):
+            inside |= {name + n: v for n, v in (await descend(folder / name, own)).items()}
+        return inside
+
     try:
-        return run(retried(folder, lambda: store.listing(folder, deep)))
+        inside = await ask(folder)
     except FileNotFoundError:
         return {}
+    return await descend(folder, inside) if deep else inside
 
 
 def matches(urls: Sequence[Url]) -> list[list[Found] | None]:
@@ -43,14 +61,23 @@ def matches(urls: Sequence[Url]) -> list[list[Found] | None]:
         start = url.path.rfind("/", 0, wildcard.start()) + 1
         folder, rest = dataclasses.replace(url, path=url.path[:start]), url.path[start:]
         pattern = (urllib.parse.unquote(rest) if url.is_web else rest).split("/")
-        deep = len(pattern) > 1 or pattern == ["**"]
-        try:
-            inside = await retried(folder, lambda: store.listing(folder, deep))
-        except FileNotFoundError:
-            return []
-        return [Found(folder / n, own) for n, own in inside.items() if _fits(n.split("/"), pattern)]
+        return await _search(store, folder, pattern)
 
     return run(each(match, urls)) if urls else []
+
+
+async def _search(store: Store, folder: Url, pattern: list[str]) -> list[Found]:
+    """Lists only the folders that the pattern leads into, as the others may be vast or closed."""
+    first, *rest = pattern
+    if rest and not _WILDCARD.search(first):
+        return await _search(store, folder / first, rest)
+    inside = await _listed(store, folder, deep=first == "**")
+    if first == "**" or not rest:
+        found = _files(inside).items()
+        return [Found(folder / name, own) for name, own in found if _fits(name.split("/"), pattern)]
+    names = [name for name in inside if name.endswith("/") and _fits([name[:-1]], [first])]
+    below = await each(lambda name: _search(store, folder / name, rest), names)
+    return [file for own in below for file in own]
 
 
 def _fits(names: list[str], pattern: list[str]) -> bool:

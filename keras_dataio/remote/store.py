@@ -21,7 +21,7 @@ class Version(NamedTuple):
     has_ranges: bool = False
 
 
-# Files by their path within a folder, each with its version if the listing gives it.
+# Paths within a folder, each with its version if the listing gives it. A folder's ends in a slash.
 Listing = dict[str, Version | None]
 
 
@@ -33,7 +33,8 @@ class Store(ABC):
         """`None` for a folder."""
 
     @abstractmethod
-    async def listing(self, folder: Url, deep: bool) -> Listing: ...
+    async def listing(self, folder: Url, deep: bool) -> Listing:
+        """With `deep` it may give the files of the subfolders in their place."""
 
     @abstractmethod
     async def start(self, url: Url, count: int) -> bytes:

@@ -1,6 +1,7 @@
 """URLs, how messages show them, and fsspec's file system for one."""
 
 import dataclasses
+import os
 import posixpath
 import re
 import urllib.parse
@@ -17,6 +18,11 @@ _SIGNATURE = re.compile(
     r"(?i)(x-amz-[\w-]+|x-goog-[\w-]+|signature|expires|awsaccesskeyid|googleaccessid)="
 )
 _QUOTED_ALREADY = "%/:@!$&'()*+,;=?[]"
+_VARIABLES = ("AWS_", "GOOGLE_")
+
+# By process and protocol. fsspec's own cache would have a forked child close the connections that
+# it shares with its parent, which then waits on them in vain.
+_systems: dict[tuple[int, str], dict[str, Any]] = {}
 
 
 def is_url(path: object) -> bool:
@@ -30,20 +36,30 @@ def is_url(path: object) -> bool:
 
 
 def filesystem(url: object, **options: Any) -> tuple[Any, str]:
-    """fsspec's file system, as the user has configured it, and the URL's path in it.
+    """fsspec's file system, as the user has configured it by now, and the URL's path in it.
 
     It remembers no listings, so it sees what others have written since.
     """
-    import fsspec
+    import fsspec.config
 
     protocol = str(url).partition("://")[0].lower()
     try:
-        system = fsspec.filesystem(protocol, use_listings_cache=False, **options)
+        kind = fsspec.get_filesystem_class(protocol)
     except ImportError as error:
         if not (extra := _EXTRAS.get(_ALIASES.get(protocol, protocol))):
             raise
         raise ImportError(f"{protocol}:// paths need `pip install {extra}`.") from error
+    variables = {name: os.environ[name] for name in os.environ if name.startswith(_VARIABLES)}
+    known = _systems.setdefault((os.getpid(), protocol), {})
+    key = repr((kind, options, fsspec.config.conf, variables))
+    if (system := known.get(key)) is None:
+        system = known[key] = kind(use_listings_cache=False, skip_instance_cache=True, **options)
     return system, system._strip_protocol(str(url))
+
+
+def forget_credentials(protocol: str) -> None:
+    """They are looked up again at the next opening, since the user may have signed in by then."""
+    _systems.pop((os.getpid(), protocol), None)
 
 
 def redacted(text: str) -> str:

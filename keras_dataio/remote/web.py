@@ -12,7 +12,7 @@ import urllib.parse
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from keras_dataio.remote.calls import Changed
+from keras_dataio.remote.calls import Changed, WebPage
 from keras_dataio.remote.store import Listing, Store, Version
 from keras_dataio.remote.urls import Url, filesystem
 
@@ -21,6 +21,7 @@ _MAX_DEPTH, _TITLE_BYTES = 32, 1024
 # Times are in whole seconds, so a file that was written just now may change unseen.
 _SETTLED_SECONDS = 2
 _INDEX_PAGE = re.compile(r"(?i)<title>\s*(index of|directory listing)")
+_PAGE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|!--|\?xml)")
 _LINK = re.compile(r"""(?i)<a\s[^>]*?href=(["'])(.*?)\1[^>]*>([^<]*)""")
 
 
@@ -29,10 +30,11 @@ class Web(Store):
         import fsspec.config
 
         conf = fsspec.config.conf
-        own = (conf.get("http", {}) | conf.get("https", {})).get("client_kwargs", {})
+        options = conf.get("http", {}) | conf.get("https", {})  # Older versions overlook these.
         # Proxies apply, and a redirect to a signed URL keeps its spelling.
-        options = {"trust_env": True, "requote_redirect_url": False, **own}
-        self._system, _ = filesystem(f"{protocol}://", client_kwargs=options)
+        client = {"trust_env": True, "requote_redirect_url": False}
+        options["client_kwargs"] = client | options.get("client_kwargs", {})
+        self._system, _ = filesystem(f"{protocol}://", **options)
 
     @contextlib.asynccontextmanager
     async def _get(self, url: Url, span: range | None = None, **more: Any) -> AsyncIterator[Any]:
@@ -81,11 +83,8 @@ class Web(Store):
             target = urllib.parse.urljoin(here, html.unescape(link))
             if text.endswith("/"):  # Some pages mark a folder only there.
                 target = target.removesuffix("/") + "/"
-            name = urllib.parse.unquote(below := target.removeprefix(here.partition("?")[0]))
-            if re.fullmatch("[^/?#]+", below):
-                found[name] = None
-            elif deep and re.fullmatch("[^/?#]+/", below):
-                found |= {name + own: None for own in await self.listing(folder / name, deep)}
+            if re.fullmatch("[^/?#]+/?", below := target.removeprefix(here.partition("?")[0])):
+                found[urllib.parse.unquote(below)] = None
         return found
 
     async def start(self, url: Url, count: int) -> bytes:
@@ -110,6 +109,14 @@ class Web(Store):
             sizes = {sent.size, version.size} - {None}
             if version.tag and (sent.tag != version.tag or len(sizes) > 1):
                 raise Changed
+            write(start := await _first(answer, _TITLE_BYTES))
+            # Some servers call anything HTML.
+            is_page = answer.content_type == "text/html" and _PAGE.match(start)
+            if is_page and url.names.suffix.lower() not in (".html", ".htm"):
+                raise WebPage(
+                    f"The server sends a web page in place of {url}, perhaps to have you sign in. "
+                    "Pass a direct link to the file."
+                )
             async for piece in answer.content.iter_any():
                 write(piece)
             return "Content-Length" in answer.headers or "Transfer-Encoding" in answer.headers
