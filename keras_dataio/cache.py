@@ -53,6 +53,10 @@ def entry(key: object) -> Path:
     return folder() / (hashlib.sha256(json.dumps([FORMAT, key]).encode()).hexdigest() + _ENTRY)
 
 
+def is_entry(path: Path) -> bool:
+    return path.suffix == _ENTRY
+
+
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
     """For code that writes to the folder, which may be full or read-only."""
@@ -192,7 +196,7 @@ def evict(incoming: int = 0, newest: Path | None = None) -> int:
     for path in folder().iterdir() if folder().is_dir() else ():
         with contextlib.suppress(OSError):  # Another process may be clearing up too.
             status = path.stat()
-            if path.suffix == _ENTRY:
+            if is_entry(path):
                 found.append((max(status.st_atime, status.st_mtime), status.st_size, path.name))
             elif path.suffix == _LEASE:
                 leases.append(path)

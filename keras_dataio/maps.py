@@ -105,7 +105,7 @@ def note(data: np.ndarray, file: File | None, offset: int = 0) -> np.ndarray:
 def mapped(path: os.PathLike[str]) -> np.ndarray:
     """A file's bytes, read-only."""
     local = Path(path)
-    return note(cache.mapped(local), File.at(local, local.suffix == cache.entry(None).suffix))
+    return note(cache.mapped(local), File.at(local, cache.is_entry(local)))
 
 
 def written(unfinished: Path, entry: Path | None) -> np.ndarray:

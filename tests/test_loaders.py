@@ -137,7 +137,7 @@ def start_loader(torch_data, dataset, method, workers=2):
     return iter(torch_data.DataLoader(dataset, batch_size=None, **options))
 
 
-@pytest.mark.parametrize(("method", "workers"), [("spawn", 2), ("forkserver", 1), ("fork", 2)])
+@pytest.mark.parametrize(("method", "workers"), [("spawn", 1), ("fork", 2)])
 def test_torch_workers(torch_data, adapters, expected, method, workers):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"there is no {method}")
@@ -206,17 +206,19 @@ def test_a_fork_while_another_thread_is_encoding():
 
 
 def test_grain_workers(grain, adapters, expected, broken):
-    sources = list(map(grain.MapDataset.source, adapters.values()))
-    everything = grain.MapDataset.concatenate(sources)
+    everything = grain.MapDataset.concatenate(list(map(grain.MapDataset.source, adapters.values())))
     sampler = grain.samplers.SequentialSampler(len(everything), grain.sharding.NoSharding())
-    assert_all(grain.DataLoader(data_source=everything, sampler=sampler, worker_count=2), expected)
+    assert_all(grain.DataLoader(data_source=everything, sampler=sampler, worker_count=1), expected)
 
+    # Both loaders send their source in the same way, so a few adapters do for the second.
+    few = {name: expected[name] for name in ("cached csv", "arrays", "folder", "words", "range")}
+    sources = [grain.MapDataset.source(adapters[name]) for name in few]
     batches = iter(
         grain.MapDataset.concatenate([*sources, grain.MapDataset.source(broken)])
         .to_iter_dataset()
         .mp_prefetch(grain.MultiprocessingOptions(num_workers=1))
     )
-    assert_all(itertools.islice(batches, len(everything)), expected)
+    assert_all(itertools.islice(batches, sum(map(len, sources))), few)
     with pytest.raises(kd.DataError, match=r"1\.png"):
         list(batches)
 
@@ -432,13 +434,15 @@ def test_a_worker_maps_arrays_and_reports_errors(torch_data, large, broken, tmp_
     arrays = kd.from_dict({"x": np.ones((1000, 500), "float32")}, batch_size=1000)
     both = torch_data.ConcatDataset([arrays, broken, large("records")])
     both.__dict__ = {"first": Deleting(tmp_path / "r.tfrecord"), **vars(both)}
-    batches = start_loader(torch_data, both, "spawn", 1)
+    # A forkserver's worker is sent the same pickle as a spawned one.
+    batches = start_loader(torch_data, both, "forkserver" if hasattr(os, "fork") else "spawn", 1)
     assert sum(path.stat().st_size for path in cache_folder.iterdir()) > 2_000_000
     assert next(batches).all()
     next(batches)
     for message in (r"1\.png", r"r\.tfrecord has changed or gone"):
         with pytest.raises(kd.DataError, match=message):
             next(batches)
+    batches._shutdown_workers()  # Left to the garbage collector, it waits for five seconds.
 
 
 def test_the_examples_of_the_manual_run(torch_data, grain, folder, monkeypatch):

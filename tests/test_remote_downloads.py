@@ -127,6 +127,19 @@ def test_parts_and_files_are_fetched_at_once(place, count):
     assert len(place.downloads) == 6
 
 
+@pytest.mark.parametrize("protocol", ["HTTP/1.0", "HTTP/1.1"])
+def test_only_an_old_server_gets_few_requests_at_once(web, monkeypatch, protocol):
+    monkeypatch.setattr("servers._Handler.protocol_version", protocol)
+    waiting, counts = set(), []
+
+    def wait(name, span):
+        waiting.add(name), counts.append(len(waiting)), time.sleep(0.1), waiting.remove(name)
+
+    web.before = wait
+    assert values([web.put(f"{i}.csv", table(1)) for i in range(12)]) == [1] * 36
+    assert (max(counts) <= 5) == (protocol == "HTTP/1.0")
+
+
 @pytest.mark.parametrize(("rows", "new_rows"), [(3, 3), (3, 5), (LARGE, LARGE), (LARGE, 3)])
 def test_a_file_that_changes_during_its_download(place, rows, new_rows):
     url, lock, first = place.put("t.csv", table(1, rows)), threading.Lock(), [True]

@@ -6,6 +6,7 @@ Its own methods do not serve: they report any error as a missing file, and retur
 import asyncio
 import contextlib
 import email.utils
+import functools
 import html
 import re
 import urllib.parse
@@ -17,6 +18,7 @@ from keras_dataio.remote.store import Listing, Store, Version
 from keras_dataio.remote.urls import Url, filesystem
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 30, 60
+_FIRST_AT_ONCE = 5
 _MAX_DEPTH, _TITLE_BYTES = 32, 1024
 # Times are in whole seconds, so a file that was written just now may change unseen.
 _SETTLED_SECONDS = 2
@@ -51,7 +53,11 @@ class Web(Store):
             )
             options.setdefault("timeout", patience)
         session = await self._system.set_session()
-        async with session.get(yarl.URL(url.text, encoded=True), **options) as answer:
+        async with (gate := _gate(asyncio.get_running_loop(), url.origin)):
+            answer = await session.get(yarl.URL(url.text, encoded=True), **options)
+        if answer.version > aiohttp.HttpVersion10:
+            gate.release()  # One more may wait from now on.
+        async with answer:
             if not (span and answer.status == 416):
                 answer.raise_for_status()
             yield answer
@@ -127,6 +133,12 @@ class Web(Store):
     async def next_version(self, url: Url) -> Version:
         """Mirrors may never agree on a tag, but a single answer is of one version."""
         return Version()
+
+
+@functools.lru_cache(1024)
+def _gate(loop: asyncio.AbstractEventLoop, origin: str) -> asyncio.Semaphore:
+    """Limits the unanswered requests. Python's own server stalls beyond a few, and is HTTP/1.0."""
+    return asyncio.Semaphore(_FIRST_AT_ONCE)
 
 
 async def _first(answer: Any, count: int) -> bytes:
