@@ -214,6 +214,12 @@ def scenarios(folder, rank, scope):
             model.fit(table(16), verbose=0)
         except RuntimeError as error:
             yield "unshared", str(error)
+    if BACKEND == "tensorflow":
+        strategy = model.distribute_strategy
+        dataset = strategy.distribute_datasets_from_function(
+            lambda context: table(17).to_tf_dataset(8, input_context=context)
+        )
+        yield "parts", [[y.numpy() for y in labels.values] for _, labels in dataset]
     if BACKEND == "jax":
         with halves().scope():
             model = wide()

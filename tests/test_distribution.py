@@ -193,6 +193,12 @@ model.fit(kd.from_dict({"x": [[1.0]], "y": [0.5]}, label="y"))
     assert "NotImplementedError: Keras cannot be fed an adapter" in run_python(code).stderr
 
 
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="a strategy of TensorFlow")
+def test_a_strategy_takes_the_parts_of_an_input_pipeline(run):
+    expected = [np.array_split(y, 2) for _, y in table(17).batches(8)]
+    np.testing.assert_equal(run.ranks[0]["parts"], expected)
+
+
 @needs_tensorflow
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("pipelines", "replicas"), [(1, 2), (2, 2), (2, 4)])
