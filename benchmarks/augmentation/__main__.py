@@ -110,7 +110,7 @@ def measure_resnet(options, rng):
         compiled = BACKEND != "torch" or options.torch_compile
         model.compile("sgd", "categorical_crossentropy", jit_compile=compiled)
         contenders[name] = runs.fit_run(model, data)
-    _, seconds = runs.race(contenders, options.rounds, turn_seconds=10)
+    _, seconds = runs.race(contenders, options.rounds, turn_seconds=4)
     added = seconds["augmented"] / seconds["plain"] - 1
     print(f"\nA ResNet-50 step takes {seconds['plain']:.3f} s, and augmentation adds {added:.1%}.")
 
