@@ -1,22 +1,22 @@
 """A source seen through a codebook: any rows, as numbers."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_dataio import cache, splits
+from keras_dataio import splits
 from keras_dataio.adapter import scan
-from keras_dataio.adapter.learning import Chunk
+from keras_dataio.adapter.kept import Kept
+from keras_dataio.adapter.learning import Prepared
 from keras_dataio.adapter.recipe import Recipe
 from keras_dataio.adapter.scenes import Scene, image_of
 from keras_dataio.adapter.strata import strata_of
-from keras_dataio.arrays import Ragged
+from keras_dataio.arrays import Ragged, aligned_empty
 from keras_dataio.errors import DataError, listed, no_such_column, warn
 from keras_dataio.fields import Codebook, Field, Image, Label, Mask, Sequence, Text
-from keras_dataio.fields.base import MAIN, Encoded
+from keras_dataio.fields.base import MAIN, Encoded, Spec
 from keras_dataio.fields.codebook import Slot, batch_key
 from keras_dataio.locks import Lock
 from keras_dataio.sampling import Strata
@@ -35,7 +35,7 @@ class Encoder:
     """Encodes rows on demand. Small columns are encoded once, by `load`, and then only gathered.
 
     Args:
-        prepared: Chunks that learning has already prepared from this very source.
+        prepared: What learning has left of this very source.
 
     Attributes:
         slots: Every array that can be asked for: inputs, labels and the weight.
@@ -43,7 +43,7 @@ class Encoder:
     """
 
     def __init__(
-        self, source: Source, recipe: Recipe, codebook: Codebook, prepared: Iterable[Chunk] = ()
+        self, source: Source, recipe: Recipe, codebook: Codebook, prepared: Prepared | None = None
     ) -> None:
         if conflict := recipe.conflict(codebook):
             raise DataError(
@@ -85,8 +85,8 @@ class Encoder:
         }
         self._scenes = {name: self._scene(name) for name in dict.fromkeys(self._images.values())}
         self._extremes: dict[str, Ragged] = {}
-        self._prepared = list(prepared)
-        self._kept: dict[str, Encoded] = {}
+        self._prepared = prepared
+        self._kept: list[Kept] = []
         self._loaded: set[str] = set()
         self._warned: set[str] = set()
         self._lock = Lock()
@@ -127,11 +127,11 @@ class Encoder:
             fields = self._fields_of(new)
             self._check_columns([*fields, *filter(None, map(self._images.get, fields))])
             if self._prepared:
-                self._keep(self._prepared[0][1], self._prepared)
-                self._prepared = []
-                fields = self._fields_of(key for key in new if key not in self._kept)
+                prepared, self._prepared = self._prepared, None
+                self._keep(prepared)
+                fields = self._fields_of(key for key in new if not self._kept_spec(key))
             if small := self._worth_keeping(fields):
-                self._keep(small, [(rows, {}) for rows in scan.chunks(self.source, small)])
+                self._keep(Prepared(small, scan.chunks(self.source, small), {}))
             self._loaded.update(new)
 
     def take(
@@ -149,7 +149,9 @@ class Encoder:
             keeps: Whether decoded images are worth keeping for another pass.
             places: Those of the rows in a pass that repeats some. Crops then go by them.
         """
-        taken = {key: _gather(self._kept[key], rows) for key in keys if key in self._kept}
+        taken: dict[str, Encoded] = {}
+        for kept in self._kept:
+            taken |= kept.take(rows, keys)
         columns = {key: self.slots[key].parts[0][0] for key in keys} if self._scenes else {}
         for image, scene in self._scenes.items():
             if own := {k: name for k, name in columns.items() if self._images.get(name) == image}:
@@ -164,12 +166,13 @@ class Encoder:
 
     def survey(self, key: str, measure: Callable[[Any, slice], Result]) -> list[Result]:
         """Applies `measure` to one slot over all rows, a chunk at a time."""
-        if isinstance(kept := self._kept.get(key), Ragged):
-            return [measure(kept[rows], rows) for rows in splits.stretches(len(self.source))]
-        parts = scan.chunks(self.source, self.slots[key].columns)
-        return list(
-            scan.each(lambda rows: measure(self.take(rows, [key])[key], rows), parts, "Checking")
-        )
+
+        def work(rows: slice) -> Result:
+            return measure(self.take(rows, [key])[key], rows)
+
+        if (spec := self._kept_spec(key)) and None in spec.shape:
+            return list(map(work, splits.stretches(len(self.source))))
+        return list(scan.each(work, scan.chunks(self.source, self.slots[key].columns), "Checking"))
 
     def survey_values(self, key: str, measure: Callable[[Encoded, slice], object]) -> None:
         """`survey`, for the range of a label. Any crop may bring any part of a mask into view."""
@@ -231,48 +234,26 @@ class Encoder:
                     "input in training."
                 )
 
-    def _keep(self, columns: Collection[str], chunks: list[Chunk]) -> None:
-        columns = set(columns)
+    def _keep(self, prepared: Prepared) -> None:
+        columns = set(prepared.columns)
         keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
         keys = [key for key in keys if self.padded_key(key) in (None, key)]
-        count, specs = len(self.source), {key: self.slots[key].spec for key in keys}
-        fixed: dict[str, Any] = {key: spec for key, spec in specs.items() if None not in spec.shape}
-        on_disk = not scan.fits_memory(
-            self.source, count * sum(s.row_bytes for s in fixed.values())
-        )
-        dense = {k: cache.scratch((count, *s.shape), s.dtype, on_disk) for k, s in fixed.items()}
-        lengths = {key: cache.per_row(count, np.int32) for key in keys if key not in dense}
-        prepared = {rows.start: columns for rows, columns in chunks}
 
-        def fill(rows: slice) -> dict[str, Any]:
-            encoded = self._encode(rows, keys, prepared[rows.start])
-            for key, array in dense.items():
-                array[rows] = encoded.pop(key)
-            for key, own in encoded.items():
-                lengths[key][rows] = own.lengths
-            return encoded
+        def encode(rows: slice) -> dict[str, Any]:
+            return self._encode(rows, keys, prepared.parts.pop(rows.start, {}))
 
-        with contextlib.ExitStack() as stack:
-            budget = scan.memory_for(self.source) / max(2 * len(lengths), 1)
-            spools = {key: stack.enter_context(cache.Spool(budget)) for key in lengths}
-            items = {}
-            for part in scan.each(fill, [rows for rows, _ in chunks], "Encoding"):
-                for key, own in part.items():
-                    spools[key].add(np.ascontiguousarray(own.values).ravel().view(np.uint8).data)
-                    items[key] = own.values.shape[1:]
-            for key, spool in spools.items():
-                values = spool.finish().view(specs[key].dtype).reshape(-1, *items[key])
-                starts = cache.per_row(count, np.int64)
-                starts[0], starts[1:] = 0, lengths[key][:-1]
-                self._kept[key] = Ragged(values, starts.cumsum(out=starts), lengths[key])
-        scan.release_memory(self.source)
-        self._kept |= dense
+        specs = {key: self.slots[key].spec for key in keys}
+        self._kept = [*self._kept, Kept(self.source, specs, encode, prepared.chunks)]
+
+    def _kept_spec(self, key: str) -> Spec | None:
+        return next((own.specs[key] for own in self._kept if key in own.specs), None)
 
     def _encode(
         self, rows: Rows, keys: Collection[str], prepared: dict[str, Any]
     ) -> dict[str, Any]:
         fields = self._fields_of(keys)
-        prepared = prepared or scan.prepare(self.source, fields, rows)
+        if lacking := {name: own for name, own in fields.items() if name not in prepared}:
+            prepared = prepared | scan.prepare(self.source, lacking, rows)
         outputs = {}
         for name, field in fields.items():
             with located(self.source, name, rows):
@@ -283,11 +264,10 @@ class Encoder:
         encoded = {}
         for key in keys:
             parts: list[Any] = [outputs[name][suffix] for name, suffix in self.slots[key].parts]
-            encoded[key] = np.stack(parts).T if self.slots[key].packed else parts[0]
+            encoded[key] = _side_by_side(parts) if self.slots[key].packed else parts[0]
         return encoded
 
 
-def _gather(kept: Encoded, rows: Rows) -> Encoded:
-    if isinstance(kept, np.ndarray) and isinstance(rows, np.ndarray):
-        return kept.take(rows, axis=0)  # Several times faster than indexing a matrix.
-    return kept[rows]
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    room = aligned_empty((len(columns), len(columns[0])), columns[0].dtype)
+    return np.stack(columns, out=room).T

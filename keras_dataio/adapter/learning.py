@@ -1,10 +1,12 @@
 """Learns a codebook from the training rows, in one pass over each column."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from keras_dataio.adapter import following, scan
 from keras_dataio.adapter.inference import choose_fields
 from keras_dataio.adapter.recipe import Recipe
+from keras_dataio.arrays import is_number
 from keras_dataio.errors import DataError, listed, warn
 from keras_dataio.fields import Codebook, Field, Numeric, Text
 from keras_dataio.fields.codebook import packed_key
@@ -12,13 +14,19 @@ from keras_dataio.fields.lookup import lookalikes
 from keras_dataio.sources.base import Rows, Source, located
 from keras_dataio.threads import parallel_map
 
-Chunk = tuple[slice, dict[str, Any]]  # Rows, and their prepared columns.
-
 _MAX_UNFOLDED = 32
 _MAX_COMPARED = 1000
 
 
-def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
+class Prepared(NamedTuple):
+    """Columns to encode and keep. `parts` has some as prepared, by each chunk's first row."""
+
+    columns: Collection[str]
+    chunks: list[slice]
+    parts: dict[int, dict[str, Any]]
+
+
+def learn(source: Source, recipe: Recipe) -> tuple[Codebook, Prepared | None]:
     """The codebook, and the columns worth keeping as they were prepared on the way."""
     if not len(source):
         raise DataError(f"{source.name} has no rows to learn from.")
@@ -33,8 +41,10 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
     count = max((field.sample_rows or 0 for field in sampled.values()), default=0)
     sample, _ = _summarise(source, sampled, scan.sample_rows(source, count))
     summaries = {name: [sample[name]] if name in sampled else [] for name in fields}
-    chunks = _go_through(source, kept, summaries, keep=True)
-    _go_through(source, streamed, summaries, keep=False)
+    # Plain numbers take less time to read again than new memory takes to hold them.
+    costly = [name for name in kept if not is_number(source.schema[name])]
+    prepared = _go_through(source, kept, summaries, costly)
+    _go_through(source, streamed, summaries, ())
 
     packed = recipe.origin == "table" if recipe.pack is None else recipe.pack
 
@@ -63,7 +73,7 @@ def learn(source: Source, recipe: Recipe) -> tuple[Codebook, list[Chunk]]:
         reading=source.reading,
     )
     _warn_of_lookalikes(source, codebook)
-    return codebook, chunks
+    return codebook, prepared if kept else None
 
 
 def _sharers(name: str, fields: dict[str, Field]) -> dict[str, Text]:
@@ -94,20 +104,22 @@ def _warn_of_lookalikes(source: Source, codebook: Codebook) -> None:
 
 
 def _go_through(
-    source: Source, fields: dict[str, Field], summaries: dict[str, list[Any]], keep: bool
-) -> list[Chunk]:
+    source: Source,
+    fields: dict[str, Field],
+    summaries: dict[str, list[Any]],
+    held: Collection[str],
+) -> Prepared:
     """Adds to `summaries`."""
-    parts = scan.chunks(source, list(fields)) if fields else []
-    chunks = []
-    results = scan.each(lambda rows: (rows, _summarise(source, fields, rows)), parts, "Learning")
+    chunks, parts = scan.chunks(source, list(fields)) if fields else [], {}
+    results = scan.each(lambda rows: (rows, _summarise(source, fields, rows)), chunks, "Learning")
     for rows, (found, prepared) in results:
         for name, summary in found.items():
             summaries[name].append(summary)
             if len(summaries[name]) > _MAX_UNFOLDED:
                 summaries[name] = fields[name].fold(summaries[name])
-        chunks += [(rows, prepared)] if keep else []
+        parts[rows.start] = {name: prepared[name] for name in held}
     scan.release_memory(source)
-    return chunks
+    return Prepared(list(fields), chunks, parts)
 
 
 def _summarise(

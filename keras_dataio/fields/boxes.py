@@ -98,8 +98,8 @@ class Boxes(Visual):
     def load(self, item: np.ndarray) -> np.ndarray:
         return item.reshape(-1, 4)
 
-    def place(self, loaded: np.ndarray, frame: Frame) -> np.ndarray:
-        out = np.zeros(self.learned["shape"], np.float32)
+    def place(self, loaded: np.ndarray, frame: Frame, out: np.ndarray) -> None:
+        out[:] = 0
         if loaded.size > out.size:
             raise BadValue(
                 0,
@@ -122,7 +122,6 @@ class Boxes(Visual):
         is_seen = (high - low) / after * window > _SLIVER
         moved = np.concatenate(box_formats.from_corners(low, high, self._format), axis=1)
         out.reshape(-1, 4)[: len(loaded)] = moved * is_seen.all(axis=1, keepdims=True)
-        return out
 
     @property
     def _format(self) -> str:

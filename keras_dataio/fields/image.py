@@ -192,9 +192,9 @@ class Image(Visual):
             return windows.whole(size)
         return windows.central(size, self.target[1] / self.target[0], self.center_share)
 
-    def place(self, loaded: Picture, frame: Frame) -> Any:
+    def place(self, loaded: Picture, frame: Frame, out: np.ndarray) -> None:
         resizing = codecs()[1]
-        return resizing.bilinear(resizing.cut(loaded.pixels, frame), self.target, self.antialias)
+        resizing.bilinear(resizing.cut(loaded.pixels, frame), out, self.antialias)
 
     def accepts(self, declared: Field) -> bool:
         # Validation data may say "center" where training said "random": there the two agree.

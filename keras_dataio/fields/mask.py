@@ -129,7 +129,7 @@ class Mask(Visual):
             )
         return ids
 
-    def place(self, loaded: Picture, frame: Frame) -> Any:
+    def place(self, loaded: Picture, frame: Frame, out: np.ndarray) -> None:
         if loaded.size != frame.size:
             raise BadValue(
                 0,
@@ -138,9 +138,7 @@ class Mask(Visual):
                 "no mask give the column another field.",
             )
         resizing = codecs()[1]
-        return resizing.nearest(
-            resizing.cut(loaded.pixels, frame), tuple(self.learned["shape"][:2])
-        )
+        out[:] = resizing.nearest(resizing.cut(loaded.pixels, frame), out.shape[:2])
 
     def extremes(self, prepared: Items) -> arrays.Ragged:
         """The two least and the two greatest values of each whole mask: a loss may ignore one."""

@@ -16,6 +16,7 @@ from keras_dataio.fields.statistics import Moments, Sketch
 _COARSEST_STEP = 0.1
 # A column that varies by less than this share of its size is a constant with rounding errors.
 _NOISE = 1e-15
+_HEAD = 16  # These rows mostly spare a pass over all.
 
 
 class _Summary(NamedTuple):
@@ -69,7 +70,7 @@ class Numeric(Measure):
         values = values if gaps is None else np.where(gaps, 0, values)
         narrowed = narrow(values, "float32", "Numeric")
         sketch = Sketch.of(narrowed if gaps is None else narrowed[~gaps]) if self.bins else None
-        rounded = bool((narrowed != values).any())
+        rounded = any((narrowed[:n] != values[:n]).any() for n in (_HEAD, None))
         if self.scale == "log":
             values = values.astype(np.float64)
             values = np.sign(values) * np.log1p(np.abs(values))

@@ -21,17 +21,16 @@ def cut(pixels: np.ndarray, frame: Frame) -> np.ndarray:
     return pixels[top:bottom, left:right]
 
 
-def bilinear(pixels: np.ndarray, size: Size, antialias: bool) -> np.ndarray:
-    """Like `tf.image.resize`."""
-    height, width, channels = pixels.shape
-    if (height, width) == size:
-        return pixels
-    if antialias:
+def bilinear(pixels: np.ndarray, out: np.ndarray, antialias: bool) -> None:
+    """Like `tf.image.resize`, to the size of `out`."""
+    (height, width, channels), size = pixels.shape, (out.shape[1], out.shape[0])
+    if pixels.shape == out.shape:
+        out[:] = pixels
+    elif antialias:
         image = PIL.Image.frombytes(_MODES[channels], (width, height), pixels.tobytes())
-        resized = np.asarray(image.resize(size[::-1], PIL.Image.Resampling.BILINEAR))
+        out[:] = np.atleast_3d(image.resize(size, PIL.Image.Resampling.BILINEAR))
     else:
-        resized = cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR)
-    return resized.reshape(*size, channels)
+        cv2.resize(pixels, size, out, interpolation=cv2.INTER_LINEAR)
 
 
 def nearest(values: np.ndarray, size: Size) -> np.ndarray:

@@ -53,14 +53,15 @@ class Visual(Field):
         """The costly part, which depends on no crop."""
 
     @abstractmethod
-    def place(self, loaded: Any, frame: Frame) -> np.ndarray: ...
+    def place(self, loaded: Any, frame: Frame, out: np.ndarray) -> None:
+        """Fills one row of the output."""
 
     def encode(self, prepared: Framed) -> dict[str, Encoded]:
         out = aligned_empty((prepared.length, *self.learned["shape"]), self.specs[MAIN].dtype)
         row = 0
         try:
             for loaded, frame in prepared.rows:
-                out[row] = self.place(loaded, frame)
+                self.place(loaded, frame, out[row])
                 row += 1
         except BadValue as error:
             raise BadValue(row, str(error)) from None

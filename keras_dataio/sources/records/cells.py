@@ -1,6 +1,6 @@
 """Finds where in each record the features lie, and reads them as Arrow columns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ import pyarrow as pa
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue
 from keras_dataio.sources.records import example_wire as wire
+from keras_dataio.sources.records import tally
 from keras_dataio.sources.records.shards import Records
 
 TYPES = {wire.BYTES: arrays.BYTES, wire.FLOAT: pa.float32(), wire.INT64: pa.int64()}
 PARSED_AS = {pa.float32(): "uint32", pa.int64(): "int64"}  # A float comes as its bits.
+_CACHED_CELLS = 1 << 12
 
 
 class Key(NamedTuple):
@@ -35,29 +37,63 @@ class Malformed(BadValue):
 
 
 class Located(NamedTuple):
-    """`cells[k]` belongs to `names[k]`. `others` are some of the names that were not asked for."""
+    """`found[k]` belongs to `names[k]`. `others` are some of the names that were not asked for."""
 
     names: list[bytes]
-    cells: np.ndarray
+    found: np.ndarray
     others: set[bytes]
     has_lists: bool
 
 
+class _Search:
+    """The arrays that the parser needs to look for some names in records."""
+
+    def __init__(self, records: Records, wanted: Iterable[bytes], others: int) -> None:
+        self.names = sorted(wanted, key=lambda name: (len(name), name))  # As its search expects.
+        bounds = np.cumsum([0, *map(len, self.names)], dtype=np.int64)
+        joined = np.frombuffer(b"".join(self.names), np.uint8)
+        self.spans = (records.data, records.starts, records.ends)
+        self.index = (joined, bounds, np.zeros(len(bounds) + 2, np.int64))
+        self.others, self.bad = np.empty((others, 2), np.int64), np.zeros(len(records.starts), bool)
+
+    def cells(self, records: int) -> np.ndarray:
+        return np.zeros((len(self.names), records, wire.CELL_SIZE), np.int64)
+
+    def result(self, found: np.ndarray, others: int, has_lists: bool) -> Located:
+        if self.bad.any():
+            raise Malformed(self.bad)
+        met = {self.spans[0][start:end].tobytes() for start, end in self.others[:others].tolist()}
+        return Located(self.names, found, met, has_lists)
+
+
 def locate(records: Records, section: int, wanted: Iterable[bytes], others: int = 0) -> Located:
-    names = sorted(wanted, key=lambda name: (len(name), name))  # As the parser's search expects.
-    cells = np.zeros((len(names), len(records.starts), wire.CELL_SIZE), np.int64)
-    spans, bad = np.empty((others, 2), np.int64), np.empty(len(records.starts), bool)
-    joined = np.frombuffer(b"".join(names), np.uint8)
-    bounds = np.cumsum([0, *map(len, names)], dtype=np.int64)
-    scratch = np.zeros(len(bounds) + 2, np.int64)
-    data, starts, ends = records.data, records.starts, records.ends
-    found, has_lists = wire.locate(
-        data, starts, ends, section, joined, bounds, scratch, cells, spans, bad
-    )
-    if bad.any():
-        raise Malformed(bad)
-    met = {data[start:end].tobytes() for start, end in spans[:found].tolist()}
-    return Located(names, cells, met, has_lists)
+    """Finds each name's cells."""
+    search = _Search(records, wanted, others)
+    cells = search.cells(len(records.starts))
+    met = wire.locate(*search.spans, section, *search.index, cells, search.others, search.bad)
+    return search.result(cells, *met)
+
+
+def tally_features(
+    records: Records,
+    wanted: Iterable[bytes],
+    others: int,
+    firsts: Callable[[list[bytes]], list[tally.Firsts]],
+    row: int,
+) -> Located:
+    """Finds each name's totals. `firsts` says where the first values of the sorted names go."""
+    search = _Search(records, wanted, others)
+    cells = search.cells(max(_CACHED_CELLS // max(len(search.names), 1), 1))
+    totals = np.tile(np.array(tally.NO_TOTALS, np.int64), (len(search.names), 1))
+    outputs = (cells, search.others, search.bad, totals, *firsts(search.names))
+    return search.result(totals, *tally.features(*search.spans, *search.index, *outputs, row))
+
+
+def tally_steps(data: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """From the cells of one feature list, the totals of its steps."""
+    cells, totals = steps_of(data, lists), np.array([tally.NO_TOTALS], np.int64)
+    tally.add_up(cells[None], len(cells), totals, 0)
+    return np.asarray(totals[0])
 
 
 def steps_of(data: np.ndarray, lists: np.ndarray) -> np.ndarray:
@@ -76,7 +112,7 @@ def parse(records: Records, types: dict[Key, pa.DataType]) -> dict[Key, pa.Array
     for section in {key.section for key in types}:
         found = locate(records, section, (key.name for key in types if key.section == section))
         read = _column if section == wire.FEATURES else _list_column
-        for name, cells in zip(found.names, found.cells, strict=True):
+        for name, cells in zip(found.names, found.found, strict=True):
             key = Key(section, name)
             columns[key] = read(records.data, cells, types[key])
     return columns

@@ -51,7 +51,7 @@ class RawSource(RecordSource):
     def __init__(self, shards: Shards, skips: bool) -> None:
         super().__init__(shards, skips)
         self.schema = {_RAW: arrays.BYTES}
-        for _ in self._verifier.all(lambda records, row: None, 1):
+        for _ in self._verifier.all(lambda records, row: None):
             pass
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:

@@ -10,7 +10,8 @@ Feature         { 1: BytesList | 2: FloatList | 3: Int64List }
 
 import numpy as np
 
-from keras_dataio.sources.records.framing import inlined, kernel, word
+from keras_dataio.sources.records.compiling import inlined, inner, kernel
+from keras_dataio.sources.records.crc import little_endian
 from keras_dataio.sources.records.wire import BAD, DELIMITED, FIXED32, VARINT, byte, field, varint
 
 # A feature's kind is the number of its field.
@@ -21,6 +22,8 @@ START, END, KIND, COUNT, FIRST = range(5)
 CELL_SIZE = 5
 STEPS = 4
 
+# For each plain constant as an argument, Numba would compile the function again.
+_ZERO, _ONE = np.int64(0), np.int64(1)
 _FIRST, _SECOND = (1 << 3) | DELIMITED, (2 << 3) | DELIMITED
 # The tags of a record's two maps.
 FEATURES, FEATURE_LISTS = _FIRST, _SECOND
@@ -58,7 +61,7 @@ def _values(
                 if (item - start) & 3:
                     return BAD, 0
                 for i in range(min((item - start) >> 2, room - count)):
-                    out[np.uint64(place + count + i)] = word(data, start + 4 * i)
+                    out[np.uint64(place + count + i)] = little_endian(data, start + 4 * i, 4)
                 count += (item - start) >> 2
             elif kind == INT64 and (tag == _FIRST or tag == (1 << 3) | VARINT):
                 while start < item:
@@ -116,7 +119,7 @@ def _entry(data: np.ndarray, at: int, stop: int) -> tuple[int, int, int, int]:
     return name_start, name_end, start, end
 
 
-@kernel
+@inner
 def _count_steps(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     count = 0
     while at < end:
@@ -174,7 +177,7 @@ def locate(
                     guesses[previous + 1] = name
                     previous = name
                     if section == FEATURES:
-                        kind, count = _values(data, start, end, first, 0, 1)
+                        kind, count = _values(data, start, end, first, _ZERO, _ONE)
                     else:
                         kind, count = _count_steps(data, start, end)
                     is_bad |= kind == BAD
@@ -197,7 +200,7 @@ def locate_steps(
         while step < stop and at < lists[record, END]:
             tag, start, at = field(data, at, lists[record, END])
             if tag == _FIRST:
-                kind, count = _values(data, start, at, scratch, 0, 0)
+                kind, count = _values(data, start, at, scratch, _ZERO, _ZERO)
                 bad[record] |= kind == BAD
                 _fill(cells[step], start, at, kind, count, 0)
                 step += 1
@@ -226,26 +229,3 @@ def allot(cells: np.ndarray, kind: int, size: int, places: np.ndarray, present: 
         present[record] = count > 0 or (size == 0 and cells[record, KIND] != NO_KIND)
         places[record + 1] = places[record] + (size if size else count)
     return -1
-
-
-@kernel
-def summarise(cells: np.ndarray, out: np.ndarray) -> None:
-    """For each name: the fewest and most values, the cells with any, and each kind's first."""
-    for name in range(cells.shape[0]):
-        for record in range(cells.shape[1] - 1, -1, -1):
-            count = cells[name, record, COUNT]
-            if count:
-                out[name, 0], out[name, 1] = min(out[name, 0], count), max(out[name, 1], count)
-                out[name, 2] += 1
-                out[name, 2 + cells[name, record, KIND]] = record
-
-
-@kernel
-def copy_first(
-    cells: np.ndarray, names: np.ndarray, values: np.ndarray, present: np.ndarray, row: int
-) -> None:
-    """Writes the first values of `cells[names[k]]` to `values[k]`, from `row` on."""
-    for k in range(len(names)):
-        for record in range(cells.shape[1]):
-            values[k, row + record] = cells[names[k], record, FIRST]
-            present[k, row + record] = cells[names[k], record, COUNT] > 0

@@ -4,65 +4,25 @@ A record is its length (8 bytes), that length's checksum (4), the data, and the 
 (4), all little-endian. Numba checks no bounds, so every offset is checked before it is read.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
+
+from keras_dataio.sources.records.compiling import inlined, kernel
+from keras_dataio.sources.records.crc import checksum, little_endian
 
 HEADER = 12
 FOOTER = 4
 
-# No kernel allocates, so reference counting is off: it took most of the time of each small call.
-_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "_nrt": False}
-kernel = numba.njit(**_OPTIONS)
-inlined = numba.njit(**_OPTIONS, forceinline=True)
 
-
-def _crc_tables() -> np.ndarray:
-    """Tables for CRC-32C, eight bytes a step: row k is for a byte followed by k zeros."""
-    table = np.arange(256, dtype=np.uint32)
-    for _ in range(8):
-        table = (table >> 1) ^ ((table & 1) * np.uint32(0x82F63B78))
-    rows = [table]
-    for _ in range(7):
-        rows.append((rows[-1] >> 8) ^ table[rows[-1] & 0xFF])
-    return np.stack(rows)
-
-
-_TABLES = _crc_tables()
-
-
-@kernel
-def word(data: np.ndarray, at: int) -> int:
-    """The 32-bit integer at `at`. Unsigned indices let the compiler make this one load."""
-    value = np.int64(0)
-    for i in range(4):
-        value |= np.int64(data[np.uint64(at) + np.uint64(i)]) << (8 * i)
-    return int(value)
-
-
-@kernel
-def checksum(data: np.ndarray, start: int, end: int) -> int:
-    """The masked CRC-32C of `data[start:end]`, as TFRecord stores it."""
-    crc = 0xFFFFFFFF
-    while end - start >= 8:
-        low, high = word(data, start) ^ crc, word(data, start + 4)
-        crc = 0
-        for i in range(4):
-            crc ^= _TABLES[3 - i, (high >> (8 * i)) & 0xFF]
-        for i in range(4):
-            crc ^= _TABLES[7 - i, (low >> (8 * i)) & 0xFF]
-        start += 8
-    for at in range(start, end):
-        crc = (crc >> 8) ^ _TABLES[0, (crc ^ data[at]) & 0xFF]
-    crc ^= 0xFFFFFFFF
-    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+@inlined
+def _is_intact(data: np.ndarray, start: int, end: int) -> bool:
+    """Whether the bytes are followed by their checksum."""
+    return checksum(data, start, end) == little_endian(data, end, 4)
 
 
 @kernel
 def has_header(data: np.ndarray, at: int) -> bool:
     """Whether a length with the right checksum starts at `at`."""
-    return len(data) - at >= HEADER and checksum(data, at, at + 8) == word(data, at + 8)
+    return len(data) - at >= HEADER and _is_intact(data, at, at + 8)
 
 
 @kernel
@@ -74,7 +34,7 @@ def index(data: np.ndarray, at: int, ends: np.ndarray) -> int:
     for count in range(len(ends)):
         if not has_header(data, at):
             return count
-        length = word(data, at) | (word(data, at + 4) << 32)
+        length = little_endian(data, at, 8)
         if length < 0 or length > len(data) - at - HEADER - FOOTER:
             return count
         at += HEADER + length + FOOTER
@@ -94,7 +54,7 @@ def next_header(data: np.ndarray, at: int) -> int:
 def mark_corrupt(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, bad: np.ndarray) -> None:
     """Notes for each record whether its data fails its checksum."""
     for record in range(len(starts)):
-        bad[record] = checksum(data, starts[record], ends[record]) != word(data, ends[record])
+        bad[record] = not _is_intact(data, starts[record], ends[record])
 
 
 @kernel

@@ -14,6 +14,7 @@ from keras_dataio.sources.records import example_wire as wire
 from keras_dataio.sources.records.cells import PARSED_AS, TYPES, Key, Malformed
 from keras_dataio.sources.records.record_file import SKIP_HINT
 from keras_dataio.sources.records.shards import Records, Shards
+from keras_dataio.sources.records.tally import Firsts
 from keras_dataio.threads import stream_map
 
 Result = TypeVar("Result")
@@ -46,6 +47,13 @@ class Contents:
     most: int
     places: int
     filled: int
+
+    @classmethod
+    def of(cls, totals: list[int], rows: range | np.ndarray) -> "Contents":
+        """`rows` has the row of each place that was added up."""
+        fewest, most, filled, *firsts = totals
+        kinds = {kind: int(rows[at]) for kind, at in zip(TYPES, firsts, strict=True) if at >= 0}
+        return cls(kinds, fewest, most, len(rows), filled)
 
     def merge(self, later: "Contents") -> "Contents":
         return Contents(
@@ -85,15 +93,17 @@ class Scalars:
             keys = [
                 k for k, own in found.items() if k.section == wire.FEATURES and own.type == kind
             ]
-            if 0 < len(keys) * rows <= _MAX_KEPT_SCALARS:
-                shape = (len(keys), rows)
-                self._groups[kind] = (keys, np.empty(shape, dtype), np.empty(shape, bool))
+            keys = keys if len(keys) * rows <= _MAX_KEPT_SCALARS else []
+            shape = (len(keys), rows)
+            self._groups[kind] = (keys, np.empty(shape, dtype), np.empty(shape, bool))
 
-    def note(self, located: cells.Located, first_row: int) -> None:
-        position = {name: i for i, name in enumerate(located.names)}
-        for keys, values, present in self._groups.values():
-            wanted = np.array([position[key.name] for key in keys], np.int64)
-            wire.copy_first(located.cells, wanted, values, present, first_row)
+    def among(self, names: list[bytes]) -> list[Firsts]:
+        """For the floats and the integers: their places among `names`, and where they go."""
+        position = {name: i for i, name in enumerate(names)}
+        return [
+            (np.array([position[key.name] for key in keys], np.int64), values, present)
+            for keys, values, present in self._groups.values()
+        ]
 
     def columns(self, found: Found) -> dict[Key, pa.Array]:
         """Those that are still scalars after all records are noted."""
@@ -141,9 +151,9 @@ class Verifier:
         except BadValue as error:
             raise DataError(f"{self._shards.locate(rows[error.position])}: {error}") from None
 
-    def all(self, work: Callable[[Records, int], Result], width: int) -> Iterator[Result]:
+    def all(self, work: Callable[[Records, int], Result]) -> Iterator[Result]:
         shards = self._shards
-        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, width)]
+        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, 1)]
         with (
             Progress(f"Verifying {shards.name!r}", len(shards), " records") as progress,
             stream_map(lambda rows: self.piece(rows, work), pieces, 32) as results,
@@ -159,7 +169,7 @@ def survey(
     """The features called `names`, or all, and the columns of some that are scalars."""
     sections = (wire.FEATURES, wire.FEATURE_LISTS)
     known = [Key(section, name.encode()) for name in names or () for section in sections]
-    scalars = None
+    scalars = Scalars({}, 0)
 
     def work(records: Records, first_row: int) -> Found:
         return _survey(records, known, names is None, first_row, scalars)
@@ -168,7 +178,7 @@ def survey(
     sample = verifier.piece(first, work)
     known, scalars = list(dict.fromkeys([*known, *sample])), Scalars(sample, len(shards))
     found: Found = {}
-    for part in verifier.all(work, len(sample)):
+    for part in verifier.all(work):
         _add(found, part)
         if len(found) > MAX_FEATURES:
             raise DataError(f"{shards.name}: {_TOO_MANY}")
@@ -184,7 +194,7 @@ def _add(found: Found, later: Found) -> None:
 
 
 def _survey(
-    records: Records, known: list[Key], discovers: bool, first_row: int, scalars: Scalars | None
+    records: Records, known: list[Key], discovers: bool, first_row: int, scalars: Scalars
 ) -> Found:
     """If it `discovers` names, those that are `known` only save the time to find them."""
     found: Found = {}
@@ -194,49 +204,35 @@ def _survey(
         while start < count:
             part = slice(start, start + max(_MAX_CELLS // max(len(names), 1), 1))
             some = Records(records.data, records.starts[part], records.ends[part])
+            room = _NEW_NAMES_PER_PASS + len(names) if discovers else 0
             try:
-                room = _NEW_NAMES_PER_PASS + len(names) if discovers else 0
-                located = cells.locate(some, section, names, room)
-                if not located.others:
-                    _add(found, _contents(some, section, located, first_row + start))
+                located, contents = _look(some, section, names, room, first_row + start, scalars)
             except Malformed as error:
-                raise Malformed(
-                    np.pad(error.mask, (start, count - start - len(error.mask)))
-                ) from None
+                rest = count - start - len(error.mask)
+                raise Malformed(np.pad(error.mask, (start, rest))) from None
             if len(names := [*names, *located.others]) > MAX_FEATURES:
                 raise BadValue(start, _TOO_MANY)
             if not located.others:
-                if scalars and section == wire.FEATURES:
-                    scalars.note(located, first_row + start)
+                keys = (Key(section, name) for name in located.names)
+                _add(found, dict(zip(keys, contents, strict=True)))
                 start, has_lists = part.stop, has_lists or located.has_lists
         if not has_lists:
             break
     return found
 
 
-def _contents(records: Records, section: int, located: cells.Located, first_row: int) -> Found:
-    rows = np.arange(first_row, first_row + len(records.starts))
+def _look(
+    records: Records, section: int, names: list[bytes], room: int, first_row: int, scalars: Scalars
+) -> tuple[cells.Located, list[Contents]]:
+    """The contents count only if no other names were met."""
+    rows = range(first_row, first_row + len(records.starts))
     if section == wire.FEATURES:
-        contents = _summarise(located.cells, rows)
-    else:
-        contents = [
-            _summarise(cells.steps_of(records.data, own)[None], rows.repeat(own[:, wire.COUNT]))[0]
-            for own in located.cells
-        ]
-    return {Key(section, name): own for name, own in zip(located.names, contents, strict=True)}
-
-
-def _summarise(found: np.ndarray, rows: np.ndarray) -> list[Contents]:
-    """For each name of `found[name, place]`. `rows` has the row of each place."""
-    out = np.tile(np.array([2**62, 0, 0, -1, -1, -1], np.int64), (len(found), 1))
-    wire.summarise(found, out)
-    return [
-        Contents(
-            {kind: int(rows[at]) for kind, at in zip(TYPES, firsts, strict=True) if at >= 0},
-            fewest,
-            most,
-            len(rows),
-            filled,
+        located = cells.tally_features(records, names, room, scalars.among, first_row)
+        return located, [Contents.of(totals, rows) for totals in located.found.tolist()]
+    located = cells.locate(records, section, names, room)
+    return located, [
+        Contents.of(
+            cells.tally_steps(records.data, own).tolist(), np.repeat(rows, own[:, wire.COUNT])
         )
-        for fewest, most, filled, *firsts in out.tolist()
+        for own in (() if located.others else located.found)
     ]

@@ -6,7 +6,7 @@ checked against the end of its message.
 
 import numpy as np
 
-from keras_dataio.sources.records.framing import inlined, kernel
+from keras_dataio.sources.records.compiling import inlined, inner
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 BAD = -1
@@ -43,7 +43,7 @@ def field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     return _any_field(data, at, end)
 
 
-@kernel
+@inner
 def _any_field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     tag, at = varint(data, at, min(at + _LONGEST_TAG, end))
     if at == BAD or not 8 <= tag < 1 << 32:
