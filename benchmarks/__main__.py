@@ -1,59 +1,69 @@
-"""Prints how many times faster than `tf.data` a first shuffled epoch is, opening included."""
+"""Prints how many times faster than its best peer each job is, and the peak memory of both."""
 
 import argparse
+import multiprocessing
 import os
 import platform
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+from benchmarks import startup
+from benchmarks.peers import JOBS, measuring
 
-import numpy as np
-
-from benchmarks import interfaces, jobs
-from benchmarks.timing import median_seconds
-from keras_dataio.threads import thread_count
+LIBRARIES = ("keras", "tensorflow", "jax", "torch", "numpy", "pyarrow", "numba", "pandas", "grain")
 
 
-def measure(name, job, repeats):
-    contests = interfaces.contests(job)
-    runs = [contest.ours for contest in contests.values()]
-    runs += filter(
-        None, (run for c in contests.values() for run in (*c.peers.values(), c.no_input))
-    )
-    rate = {run: job.rows / own for run, own in median_seconds(runs, job.rows, repeats).items()}
-    for interface, contest in contests.items():
-        tuning, peer = max(contest.peers.items(), key=lambda item: rate[item[1]])
-        ceiling = f"{rate[contest.no_input] / rate[peer]:.1f}x" if contest.no_input else ""
-        print(
-            f"| {name} | {job.rows:,} | {interface} | {rate[contest.ours] / rate[peer]:.2f}x "
-            f"| {ceiling} | {rate[peer]:,.0f} | {tuning} |",
-            flush=True,
-        )
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure(name, rows, options):
+    job = JOBS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        given = (name, Path(folder), rows)
+        os.environ |= {"KERAS_BACKEND": job.backends[0], "KERAS_DATAIO_CACHE": f"{folder}/.cache"}
+        in_new_process(measuring.write, *given, options.seed)
+        for backend in job.backends:
+            os.environ["KERAS_BACKEND"] = backend
+            results = in_new_process(measuring.race, *given, options.repeats, options.all)
+            for number, title, target, own, peer, theirs in results:
+                peaks = ["", ""]
+                if target and rows == job.sizes[-1] and not options.no_memory:
+                    peaks = [
+                        f"{in_new_process(measuring.peak_mb, *given, number, side):,.0f}"
+                        for side in (None, peer)
+                    ]
+                where = f" on {backend}" if job.backends[1:] else ""
+                goal = f"{target:g}x{', missed' * (theirs / own < target)}" if target else ""
+                cells = (f"{job.title}: {title}{where}", f"{rows:,}", peer, f"{rows / theirs:,.0f}")
+                print(
+                    "|", " | ".join([*cells, f"{theirs / own:.2f}x", goal, *peaks]), "|", flush=True
+                )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="*", choices=list(jobs.JOBS), default=list(jobs.JOBS))
+    parser.add_argument("--only", nargs="*", choices=list(JOBS))
+    parser.add_argument("--all", action="store_true", help="also what has no target")
+    parser.add_argument("--rows", type=int, nargs="*", help="in place of each job's own sizes")
+    parser.add_argument("--no-memory", action="store_true")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--corpus", nargs=2, type=Path, help="also time two aligned files of yours")
-    arguments = parser.parse_args()
-    libraries = ("keras", "tensorflow", "numpy", "pyarrow", "numba")
-    versions = ", ".join(f"{name} {version(name)}" for name in libraries)
-    print(f"{thread_count()} cores, Python {platform.python_version()}, {versions}\n")
-    print("| Job | Rows | Through | Ratio | Ceiling | tf.data, rows/s | Its best tuning |")
-    print("|---|--:|---|--:|--:|--:|---|")
-    for name in arguments.only:
-        make, *sizes = jobs.JOBS[name]
-        for rows in sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                job = make(Path(folder), rows, np.random.default_rng(arguments.seed))
-                measure(name, job, arguments.repeats)
-    if arguments.corpus:
-        measure("corpus", jobs.corpus(*arguments.corpus), arguments.repeats)
+    options = parser.parse_args()
+    os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "TQDM_DISABLE": "1"}
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    print(f"{len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}, {versions}\n")
+    print("| Job | Rows | Best peer | Its rows/s | Ratio | Target | Our peak, MB | Its peak |")
+    print("|---|--:|---|--:|--:|---|--:|--:|", flush=True)
+    for name in options.only or [n for n, job in JOBS.items() if job.has_targets or options.all]:
+        for rows in options.rows or JOBS[name].sizes:
+            measure(name, rows, options)
+    if not options.only:
+        print()
+        startup.report()
 
 
 if __name__ == "__main__":

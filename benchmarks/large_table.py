@@ -6,11 +6,9 @@ It needs Linux, and three times the file's size on the disk of the temporary fol
 import argparse
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
@@ -18,6 +16,7 @@ import keras
 import numpy as np
 
 import keras_dataio as kd
+from benchmarks.memory import Peak
 
 
 def write(path, gigabytes, narrow):
@@ -34,22 +33,10 @@ def write(path, gigabytes, narrow):
 
 @contextlib.contextmanager
 def step(name):
-    peak, start, done = 0, time.perf_counter(), threading.Event()
-
-    def watch():
-        nonlocal peak
-        while not done.wait(0.01):
-            status = Path("/proc/self/status").read_text()
-            peak = max(peak, int(re.search(r"RssAnon:\s+(\d+)", status)[1]))
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    yield
-    done.set()
-    watcher.join()
-    print(
-        f"| {name} | {time.perf_counter() - start:.0f} s | {peak * 1024 / 1e6:.0f} MB |", flush=True
-    )
+    start = time.perf_counter()
+    with Peak() as peak:
+        yield
+    print(f"| {name} | {time.perf_counter() - start:.0f} s | {peak.mb:,.0f} MB |", flush=True)
 
 
 def train(path):

@@ -4,15 +4,21 @@ import statistics
 import time
 
 
-def median_seconds(runs, rows, repeats):
-    """Each run must return `rows`. They take turns, which spreads the machine's noise over all."""
-    seconds = {run: [] for run in runs}
+def median_seconds(runs, rows, repeats, rivals=()):
+    """Each run must return `rows`. They take turns, which spreads the machine's noise over all.
+
+    Args:
+        rivals: Runs of which only the fastest matters. One that is far behind stops early.
+    """
+    seconds, going = {run: [] for run in runs}, list(runs)
     for _ in range(1 + repeats):
-        for run, times in seconds.items():
+        for run in going:
             start = time.perf_counter()
             seen = run()
-            times.append(time.perf_counter() - start)
+            seconds[run].append(time.perf_counter() - start)
             if seen != rows:
                 raise AssertionError(f"A run saw {seen} of {rows} rows.")
+        best = {run: min(seconds[run][1:]) for run in rivals if seconds[run][1:]}
+        going = [run for run in going if best.get(run, 0) <= 1.5 * min(best.values(), default=0)]
     # The first round pays for imports and compilation, on all sides.
     return {run: statistics.median(times[1:]) for run, times in seconds.items()}
