@@ -14,12 +14,18 @@ Result = TypeVar("Result")
 
 # Each thread holds a block in memory, so very large machines do not get one per core.
 _MAX_THREADS = 32
+_NAME = "keras_dataio"
 
 
 def thread_count() -> int:
     """One thread for each core that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _MAX_THREADS)
+
+
+def is_ours() -> bool:
+    """Whether this thread is one of those that share some work."""
+    return threading.current_thread().name.startswith(_NAME)
 
 
 class Prefetcher(Iterator[Result], Generic[Task, Result]):
@@ -49,7 +55,7 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
         # While the gate is shut no worker counts as idle, so all of them start here. One started
         # later from a TensorFlow thread would leave a dummy in `threading.enumerate()` for good.
         gate = threading.Event()
-        self._pool = ThreadPoolExecutor(threads, "keras_dataio", initializer=gate.wait)
+        self._pool = ThreadPoolExecutor(threads, _NAME, initializer=gate.wait)
         try:
             self._submit(threads + 1)
         except BaseException:
@@ -93,5 +99,5 @@ def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[
     tasks = list(tasks)
     if len(tasks) < 2:
         return [work(task) for task in tasks]
-    with ThreadPoolExecutor(thread_count(), "keras_dataio") as pool:
+    with ThreadPoolExecutor(thread_count(), _NAME) as pool:
         return list(pool.map(work, tasks))

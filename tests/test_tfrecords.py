@@ -70,6 +70,7 @@ def test_mutated_records_are_refused_or_read_as_protobuf_reads_them(tmp_path):
         pytest.skip("compiles the parser anew with bounds checks; one backend is enough")
     code = "import sys; sys.path.insert(0, sys.argv[1]); import fuzz_records; fuzz_records.mutate()"
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    checked["NUMBA_CPU_NAME"] = "generic"  # It has no instruction for the checksum.
     result = run_python(code, os.path.dirname(__file__), **checked)  # noqa: PTH120
     assert result.returncode == 0, result.stderr
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dataio import arrays, cache, splits
-from keras_dataio.fields import Field
+from keras_dataio.fields import Categorical, Field
 from keras_dataio.fields.boxes import BoxClasses
 from keras_dataio.fields.visual import Visual
 from keras_dataio.progress import Progress
@@ -28,10 +28,12 @@ _SIZE_SAMPLE_ROWS = 16
 
 def prepare(source: Source, fields: Mapping[str, Field], rows: Rows) -> dict[str, Any]:
     """Reads the fields' columns at `rows` and prepares each."""
+    coded = {n: source.coded(n, rows) for n, own in fields.items() if isinstance(own, Categorical)}
+    plain = source.read(rows, [name for name in fields if coded.get(name) is None])
     prepared = {}
-    for name, column in source.read(rows, list(fields)).items():
+    for name, field in fields.items():
         with located(source, name, rows):
-            prepared[name] = fields[name].prepare(column)
+            prepared[name] = field.prepare(plain[name] if name in plain else coded[name])
     return prepared
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_dataio import arrays, order, workers
+from keras_dataio import arrays, order, threads, workers
 from keras_dataio.adapter import scan
 from keras_dataio.fields import Boxes, Field, Image, windows
 from keras_dataio.fields.base import MAIN
@@ -17,6 +17,7 @@ from keras_dataio.sources.base import Source, located
 Arrays = dict[str, np.ndarray]
 
 _BYTES_PER_KEPT_OBJECT = 400
+_MIN_SHARED_BYTES = 1 << 19
 
 
 def image_of(name: str, fields: Mapping[str, Field]) -> str | None:
@@ -45,7 +46,8 @@ class Scene:
             name: own for name, own in fields.items() if image_of(name, fields) == image
         }
         self._field: Image = fields[image]
-        self._room = budget if source.schema.get(image) == arrays.BYTES else 0
+        self._has_files = source.schema.get(image) == arrays.BYTES
+        self._room = budget if self._has_files else 0
         self._finished: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # With which rows are done.
         self._loaded: dict[str, dict[int, Any]] = {name: {} for name in self._fields}
         self._met = {name: np.zeros(2) for name in self._fields}  # The rows and bytes loaded.
@@ -98,6 +100,23 @@ class Scene:
             return True
 
     def _make(self, rows: np.ndarray, names: Collection[str], draws: Any, keeps: bool) -> Arrays:
+        """A block among many has a thread to itself. A lone one, as from indexing, shares them."""
+        pixels = len(rows) * self._field.specs[MAIN].row_bytes
+        is_alone = self._has_files and not (threads.is_ours() or workers.is_worker())
+        count = (
+            min(threads.thread_count(), len(rows), pixels // _MIN_SHARED_BYTES) if is_alone else 1
+        )
+        if count < 2:
+            return self._make_part(rows, names, draws, keeps)
+        made = threads.parallel_map(
+            lambda part: self._make_part(rows[part], names, draws and draws[part], keeps),
+            (slice(len(rows) * n // count, len(rows) * (n + 1) // count) for n in range(count)),
+        )
+        return {name: np.concatenate([own[name] for own in made]) for name in made[0]}
+
+    def _make_part(
+        self, rows: np.ndarray, names: Collection[str], draws: Any, keeps: bool
+    ) -> Arrays:
         fields = self._fields
         classes = [name for name in names if isinstance(fields[name], BoxClasses)]
         visual = dict.fromkeys([self._image, *(getattr(fields[n], "boxes", n) for n in names)])
@@ -108,8 +127,9 @@ class Scene:
             kept, field = self._loaded[name], fields[name]
             is_new = np.array([row not in kept for row in rows.tolist()])
             prepared[name] = self._prepare(name, rows[is_new])
-            if len(visual) == 1 and is_new.all() and field.keeps(prepared[name]):
-                return {name: prepared[name]}
+            is_plain = len(visual) == 1 and is_new.all()
+            if is_plain and (whole := field.at_once(prepared[name])) is not None:
+                return {name: whole}
             loaded = self._load(name, rows, is_new, iter(prepared[name]), keeps)
             if name == self._image:
                 framed = self._framed(loaded, draws, frames)

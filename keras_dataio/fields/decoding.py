@@ -6,9 +6,10 @@ JPEG also notices damage that Pillow would paint over.
 
 import contextlib
 import io
+import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +19,7 @@ import PIL.ImageFile
 import simplejpeg
 
 from keras_dataio.errors import BadValue
+from keras_dataio.fields import png_stack
 
 MAX_PIXELS = 2**27
 
@@ -29,6 +31,8 @@ _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _PLAIN_PNG = re.compile(
     rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08([\0\x02\x06]).{11}IDAT", re.DOTALL
 )
+_PNG_CHANNELS = {b"\0": 1, b"\2": 3, b"\6": 4}
+_MAX_STACKED_VALUES = 1 << 14
 _PNG_DEPTH = 24  # The byte with the bits of a sample.
 # libjpeg's other complaints are about padding and headers, and leave the pixels right.
 _LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
@@ -76,6 +80,23 @@ def decode(data: memoryview, header: Header, channels: int, reduction: int = 1) 
             image.draft(None, (max(image.width // reduction, 1), max(image.height // reduction, 1)))
             pixels = _eight_bits(image, channels)
     return with_channels(_upright(pixels, header.orientation), channels)
+
+
+def decode_alike(files: Sequence[memoryview], shape: Sequence[int]) -> np.ndarray | None:
+    """Small, plain PNG files of one `shape` at once. `None` for any others, or for damage."""
+    match = _PLAIN_PNG.match(files[0])
+    if not match or math.prod(shape) > _MAX_STACKED_VALUES:
+        return None
+    width, height = struct.unpack(">II", match[1])
+    if [height, width, _PNG_CHANNELS[match[2]]] != list(shape):
+        return None
+    tall = png_stack.stacked(files, shape)
+    pixels = None if tall is None else _decode_png(memoryview(tall))
+    if pixels is None:
+        return None
+    pixels = pixels.reshape(len(files), height + 1, *shape[1:])
+    # A file with too many lines or too few has moved the black ones.
+    return None if pixels[:, 0].any() else np.ascontiguousarray(pixels[:, 1:])
 
 
 class Values(NamedTuple):

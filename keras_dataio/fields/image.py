@@ -135,10 +135,15 @@ class Image(Visual):
         height, width, _ = self.learned["shape"]
         return height, width
 
-    def keeps(self, prepared: Items) -> bool:
-        """Whether the rows are the output as they are."""
-        shape = list(prepared.shape[1:]) if isinstance(prepared, np.ndarray) else None
-        return self.crop is None and shape == self.learned["shape"]
+    def at_once(self, prepared: Items) -> np.ndarray | None:
+        """The output, if the rows need no crop, no resizing and no work one by one."""
+        shape = self.learned["shape"]
+        if self.crop is not None:
+            return None
+        if isinstance(prepared, np.ndarray):
+            return prepared if list(prepared.shape[1:]) == shape else None
+        are_files = isinstance(prepared[0], memoryview)
+        return codecs()[0].decode_alike(prepared, shape) if are_files else None
 
     def load(self, item: np.ndarray | memoryview) -> Picture:
         decoding, channels = codecs()[0], self.learned["shape"][2]

@@ -28,7 +28,7 @@ def bilinear(pixels: np.ndarray, out: np.ndarray, antialias: bool) -> None:
         out[:] = pixels
     elif antialias:
         image = PIL.Image.frombytes(_MODES[channels], (width, height), pixels.tobytes())
-        out[:] = np.atleast_3d(image.resize(size, PIL.Image.Resampling.BILINEAR))
+        out[:] = np.asarray(image.resize(size, PIL.Image.Resampling.BILINEAR)).reshape(out.shape)
     else:
         cv2.resize(pixels, size, out, interpolation=cv2.INTER_LINEAR)
 

@@ -61,6 +61,10 @@ class Source(ABC):
     def column(self, name: str, rows: Rows) -> pa.Array:
         return self.read(rows, [name])[name]
 
+    def coded(self, name: str, rows: Rows) -> pa.DictionaryArray | None:
+        """A column of text as distinct values and indices, if it is held like that."""
+        return None
+
     def locate(self, row: int, column: str) -> str:
         """Where a user finds a cell. May be slow: only errors ask."""
         return f"{self.name}, row {row}"
@@ -138,6 +142,9 @@ class Selection(View):
 
     def read(self, rows: Rows, columns: Sequence[str]) -> dict[str, pa.Array]:
         return self._source.read(self.rows[rows], columns)
+
+    def coded(self, name: str, rows: Rows) -> pa.DictionaryArray | None:
+        return self._source.coded(name, self.rows[rows])
 
     def locate(self, row: int, column: str) -> str:
         return self._source.locate(int(self.rows[row]), column)

@@ -164,6 +164,9 @@ class CsvSource(Source):
         rows = self._all_rows(rows)
         return {name: self._columns[name].take(rows) for name in columns}
 
+    def coded(self, name: str, rows: Rows) -> pa.DictionaryArray | None:
+        return self._columns[name].coded(self._all_rows(rows)) if name in self._columns else None
+
     def _doubt(self, name: str, verdict: Verdict) -> DataError:
         choices = list(zip(self._positions[name], verdict.readings, strict=True))
         where, problem = self.name, verdict.problem or "its cells are spelled in several ways."

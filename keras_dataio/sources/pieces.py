@@ -1,11 +1,15 @@
 """A column that lies in many Arrow arrays, read at any rows without joining them."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from keras_dataio.arrays import TEXT
 from keras_dataio.sources.base import Rows
+
+_MIN_REPEATS = 4
 
 
 class Pieces:
@@ -29,38 +33,59 @@ class Pieces:
         return int(self._bounds[-1])
 
     def take(self, rows: Rows) -> pa.Array:
-        column = self._slice(rows) if isinstance(rows, slice) else self._gather(rows)
-        return self._finish(column) if self._finish else column
+        parts, back = self._parts(rows)
+        column = self._finished(parts)
+        return column if back is None else column.take(back)
 
-    def _slice(self, rows: slice) -> pa.Array:
-        start, stop, _ = rows.indices(len(self))
-        first, last = self._bounds.searchsorted([start, stop - 1], "right") - 1
-        return self._join(
-            [
+    def coded(self, rows: Rows) -> pa.DictionaryArray | None:
+        """`take`, still encoded, for text that is stored with few distinct values.
+
+        Each is there once and none is null, but some may be those of other rows.
+        """
+        if self._kind != TEXT or not self._is_coded:
+            return None
+        parts, back = self._parts(rows)
+        sizes = [len(part.dictionary) for part in parts]
+        if not 0 < _MIN_REPEATS * sum(sizes) <= sum(map(len, parts)):
+            return None
+        values = self._finished([part.dictionary for part in parts]).dictionary_encode()
+        starts = np.cumsum([0, *sizes]).tolist()
+        indices = pa.concat_arrays(
+            [values.indices[at:].take(own.indices) for at, own in zip(starts, parts, strict=False)]
+        )
+        indices = indices if back is None else indices.take(back)
+        return pa.DictionaryArray.from_arrays(indices, values.dictionary, safe=False)
+
+    @functools.cached_property
+    def _is_coded(self) -> bool:
+        return all(isinstance(piece, pa.DictionaryArray) for piece in self._pieces)
+
+    def _parts(self, rows: Rows) -> tuple[list[pa.Array], np.ndarray | None]:
+        """The rows from each piece, and if they are not in order, where each is among those."""
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            first, last = self._bounds.searchsorted([start, stop - 1], "right") - 1
+            return [
                 self._pieces[i][max(start - self._bounds[i], 0) : stop - self._bounds[i]]
                 for i in (range(first, last + 1) if stop > start else ())
-            ]
-        )
-
-    def _gather(self, rows: np.ndarray) -> pa.Array:
+            ], None
         if len(self._pieces) == 1:
-            return self._join([self._pieces[0].take(rows)])
+            return [self._pieces[0].take(rows)], None
+        back = None
         if (rows[1:] < rows[:-1]).any():
             order = rows.argsort()
-            back = np.empty_like(order)
+            rows, back = rows[order], np.empty_like(order)
             back[order] = np.arange(len(order))
-            return self._gather(rows[order]).take(back)
         cuts = rows.searchsorted(self._bounds)
-        return self._join(
-            [
-                self._pieces[i].take(rows[cuts[i] : cuts[i + 1]] - self._bounds[i])
-                for i in np.flatnonzero(np.diff(cuts)).tolist()
-            ]
-        )
+        return [
+            self._pieces[i].take(rows[cuts[i] : cuts[i + 1]] - self._bounds[i])
+            for i in np.flatnonzero(np.diff(cuts)).tolist()
+        ], back
 
-    def _join(self, parts: list[pa.Array]) -> pa.Array:
+    def _finished(self, parts: list[pa.Array]) -> pa.Array:
         parts = [self._cast(part) for part in parts] or [pa.nulls(0, self._kind)]
-        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+        column = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+        return self._finish(column) if self._finish else column
 
     def _cast(self, part: pa.Array) -> pa.Array:
         if isinstance(part, pa.DictionaryArray):

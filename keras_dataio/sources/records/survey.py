@@ -95,24 +95,24 @@ class Scalars:
             ]
             keys = keys if len(keys) * rows <= _MAX_KEPT_SCALARS else []
             shape = (len(keys), rows)
-            self._groups[kind] = (keys, np.empty(shape, dtype), np.empty(shape, bool))
+            self._groups[kind] = (keys, np.empty(shape, dtype), np.zeros(shape, bool))
 
     def among(self, names: list[bytes]) -> list[Firsts]:
         """For the floats and the integers: their places among `names`, and where they go."""
         position = {name: i for i, name in enumerate(names)}
         return [
-            (np.array([position[key.name] for key in keys], np.int64), values, present)
-            for keys, values, present in self._groups.values()
+            (np.array([position[key.name] for key in keys], np.int64), values, absent)
+            for keys, values, absent in self._groups.values()
         ]
 
     def columns(self, found: Found) -> dict[Key, pa.Array]:
         """Those that are still scalars after all records are noted."""
         return {
             key: pa.Array.from_buffers(
-                kind, len(values), [cells.validity(present), pa.py_buffer(values)]
+                kind, len(values), [cells.validity(~absent), pa.py_buffer(values)]
             )
             for kind, group in self._groups.items()
-            for key, values, present in zip(*group, strict=True)
+            for key, values, absent in zip(*group, strict=True)
             if found[key].type == kind
         }
 

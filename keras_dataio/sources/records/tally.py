@@ -10,7 +10,7 @@ from keras_dataio.sources.records.example_wire import COUNT, FEATURES, FIRST, KI
 FEWEST, MOST, FILLED = range(3)
 NO_TOTALS = (2**62, 0, 0, -1, -1, -1)
 
-# Which names to keep the first values of, and for each those values and whether they are there.
+# Which names to keep the first values of, and for each those values and whether they lack.
 Firsts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -31,11 +31,12 @@ def add_up(cells: np.ndarray, count: int, totals: np.ndarray, place: int) -> Non
 
 @inlined
 def _keep(cells: np.ndarray, count: int, firsts: Firsts, row: int) -> None:
-    names, values, present = firsts
+    names, values, absent = firsts
     for k in range(len(names)):
         for at in range(count):
             values[k, np.uint64(row + at)] = cells[names[k], at, FIRST]
-            present[k, np.uint64(row + at)] = cells[names[k], at, COUNT] > 0
+            if not cells[names[k], at, COUNT]:  # Untouched, the flags take no memory.
+                absent[k, np.uint64(row + at)] = True
 
 
 @kernel

@@ -1,0 +1,48 @@
+"""Joins small PNG files into one tall one. A decoder takes longer to start than to read one."""
+
+import struct
+import zlib
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+_SIZE, _INTERLACE, _PIXELS = 16, 28, 33  # Places in the header, and the chunk after it.
+_CHUNK_HEAD = struct.Struct(">I4s")
+_END = b"\0\0\0\0IEND\xaeB`\x82"
+_DATA = slice(_PIXELS + _CHUNK_HEAD.size, -4 - len(_END))
+_MAX_LINES = 1_000_000  # libpng's limit.
+
+
+def stacked(files: Sequence[memoryview], shape: Sequence[int]) -> bytes | None:
+    """Each image with a black line above it, which is what its first line's filter assumes.
+
+    `None` unless all have the header of the first, of 8 bits and `shape`, and one sound chunk.
+    """
+    (height, width, channels), header = shape, bytes(files[0][:_PIXELS])
+    lines, line = len(files) * (height + 1), 1 + width * channels
+    overhead = _DATA.start - _DATA.stop
+    if (
+        header[_INTERLACE]
+        or lines > _MAX_LINES
+        or not all(
+            len(own) > overhead
+            and own[: _DATA.start] == header + _CHUNK_HEAD.pack(len(own) - overhead, b"IDAT")
+            for own in files
+        )
+    ):
+        return None
+    streams = zlib.compress(bytes(line)).join([b"", *(own[_DATA] for own in files)])
+    try:  # Arrow reads streams end to end, and verifies the checksum of each.
+        filtered = pa.CompressedInputStream(pa.py_buffer(streams), "gzip").read(lines * line + 1)
+    except OSError:
+        return None
+    if len(filtered) != lines * line:
+        return None
+    taller = struct.pack(">II", width, lines) + header[_SIZE + 8 : -4]
+    chunks = (_chunk(b"IHDR", taller), _chunk(b"IDAT", zlib.compress(filtered, 0)))
+    return b"".join([header[:8], *chunks, _END])
+
+
+def _chunk(kind: bytes, data: bytes) -> bytes:
+    checksum = zlib.crc32(data, zlib.crc32(kind))
+    return _CHUNK_HEAD.pack(len(data), kind) + data + checksum.to_bytes(4)
