@@ -1,10 +1,11 @@
-"""Data for `benchmarks.shapes`. Each function writes some of a size, and returns its opener."""
+"""Data of any size. Most functions write some, and return what opens it."""
 
 import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from sklearn.datasets import load_sample_images
 
 import keras_dataio as kd
 
@@ -49,6 +50,11 @@ def shards(folder, size, rng):
     return lambda: kd.from_tfrecords(folder / "part*", label="y", batch_size=256)
 
 
+def records(folder, size, rng):
+    kd.write_tfrecords(table(size, 10, rng), folder / "part", shards=4)
+    return lambda: kd.from_tfrecords(folder / "part*", **LABELLED)
+
+
 def documents(folder, size, rng):
     words = np.array([f"w{n}" for n in range(5000)])
     texts = [" ".join(rng.choice(words, rng.integers(size // 2, size))) for _ in range(200)]
@@ -72,6 +78,16 @@ def lists(folder, size, rng):
 def arrays(folder, size, rng):
     values = {"image": rng.integers(0, 256, (size, 32, 32, 3), "uint8"), "y": rng.random(size)}
     return lambda: kd.from_dict(values, **LABELLED)
+
+
+def photographs(folder, rows, rng, size):
+    """Windows of two photographs, tiled to `size`, in two classes."""
+    photos = [np.tile(photo, (4, 4, 1)) for photo in load_sample_images().images]
+    for row in range(rows):
+        top, left = rng.integers(0, 400, 2)
+        (folder / str(row % 2)).mkdir(exist_ok=True)
+        pixels = photos[row % 2][top : top + size[0], left : left + size[1]]
+        cv2.imwrite(str(folder / str(row % 2) / f"{row}.jpg"), pixels)
 
 
 def pictures(folder, size, rng):
@@ -129,6 +145,7 @@ SAMPLES = {
     "single": (single_rows, 1000, "rows of CSV, 1 a batch"),
     "columns": (columns, 2000, "columns of CSV"),
     "categories": (categories, 1_000_000, "categories in Parquet"),
+    "records": (records, 500_000, "TFRecords"),
     "shards": (shards, 5000, "TFRecord shards"),
     "documents": (documents, 20_000, "words a document"),
     "frame": (frame, 200_000, "rows of a frame: gaps, dates, a cross"),

@@ -2,28 +2,16 @@
 
 from pathlib import Path
 
-import cv2
 import keras
-import numpy as np
 import tensorflow as tf
-from sklearn.datasets import load_sample_images
 
 import keras_dataio as kd
 from benchmarks.peers import pipelines
 from benchmarks.peers.contest import Contest, first_epoch, later_epochs, shuffled
 from benchmarks.peers.pipelines import AUTO, PARALLEL
+from benchmarks.samples import photographs
 
 BATCH = 32
-
-
-def photographs(folder, rows, rng, size):
-    """Windows of two photographs, tiled to `size`, in two classes."""
-    photos = [np.tile(photo, (4, 4, 1)) for photo in load_sample_images().images]
-    for row in range(rows):
-        top, left = rng.integers(0, 400, 2)
-        (folder / str(row % 2)).mkdir(exist_ok=True)
-        pixels = photos[row % 2][top : top + size[0], left : left + size[1]]
-        cv2.imwrite(str(folder / str(row % 2) / f"{row}.jpg"), pixels)
 
 
 def files_of(folder):
