@@ -3,8 +3,9 @@
 import itertools
 import os
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from typing import Generic, TypeVar
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 # Each thread holds a block in memory, so very large machines do not get one per core.
 _MAX_THREADS = 32
 _NAME = "keras_dataio"
+_MANY_TASKS, _SHORT_SECONDS = 256, 1e-3
 
 
 def thread_count() -> int:
@@ -91,7 +93,25 @@ def stream_map(
     work: Callable[[Task], Result], tasks: Iterable[Task], most_threads: int = 8
 ) -> AbstractContextManager[Iterator[Result]]:
     """`map(work, tasks)` on threads, for large tasks of which only a few fit in memory."""
+    if isinstance(tasks, Sized) and len(tasks) >= _MANY_TASKS:
+        return closing(_alone_while_short(work, iter(tasks), most_threads))
     return closing(Prefetcher(work, tasks, most_threads))
+
+
+def _alone_while_short(
+    work: Callable[[Task], Result], tasks: Iterator[Task], most_threads: int
+) -> Generator[Result, None, None]:
+    """On thousands of tiny files, threads lose more by passing the GIL round than they gain."""
+    long_ones = 0
+    for task in tasks:
+        start = time.perf_counter()
+        result = work(task)
+        long_ones = long_ones + 1 if time.perf_counter() - start > _SHORT_SECONDS else 0
+        yield result
+        if long_ones == 3:  # One or two may be a first call's set-up, or the garbage collector.
+            break
+    with closing(Prefetcher(work, tasks, most_threads)) as rest:
+        yield from rest
 
 
 def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:

@@ -106,3 +106,24 @@ def test_coded_categories_are_those_of_the_training_rows_alone(write, monkeypatc
     assert names == ["<UNK>", "a", "b", "c", "<MISSING>"]
     found = [names[own] for own in whole(train)[0].ravel()]
     assert found == [cells[row].strip() or "<MISSING>" for row in rows]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_rows_find_their_ids_among_many_categories(seed):
+    rng = random.Random(seed)
+    names = list({"".join(rng.choices("abcé", k=rng.randint(4, 9))) for _ in range(20_000)})
+    fields = {"k": kd.Categorical(encoding="embedding"), "t": kd.Text(bos=None, eos=None)}
+    train = kd.from_dict({"k": names, "t": names}, fields=fields)
+    asked = [*rng.choices(names, k=50), "unknown", "other"]
+    found = kd.from_dict({"k": asked, "t": asked}, like=train).get(slice(None))
+    for column, unknown in (("k", 0), ("t", 3)):
+        ids = {name: own for own, name in enumerate(train.vocabulary(column))}
+        assert found[column].ravel().tolist() == [ids.get(name, unknown) for name in asked]
+
+
+def test_hundreds_of_tiny_files_keep_their_order_and_name_a_bad_one(write):
+    paths = [write(tfrecord([{"n": n}]), f"{n}.tfrecord") for n in range(300)]
+    assert kd.from_tfrecords(paths).to_arrow()["n"].to_pylist() == list(range(300))
+    paths[280].write_bytes(paths[280].read_bytes()[:-1] + b"?")
+    with pytest.raises(kd.DataError, match=r"280\.tfrecord"):
+        kd.from_tfrecords(paths)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from keras_dataio import arrays, cache
 from keras_dataio.adapter import scan
 from keras_dataio.errors import BadValue
-from keras_dataio.fields.lookup import to_names
+from keras_dataio.fields.lookup import Index, to_names
 from keras_dataio.sources.base import Source, located
 
 MAX_CLASSES = 1 << 17
@@ -36,7 +36,7 @@ def classes_of(source: Source, name: str, limit: int = MAX_CLASSES) -> Classes |
         known = pa.concat_arrays([known, codes.distinct]).unique()
         if len(known) > limit:
             return None
-        ids[rows] = codes.ids(known, first=1, unknown=0, gap=0)
+        ids[rows] = codes.ids(Index(known), first=1, unknown=0, gap=0)
     return Classes(ids, known)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import check_choice, check_count, listed
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, loosely, places_in, spell_gaps, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, Index, loosely, spell_gaps, to_names, total_counts
 
 UNKNOWN_ID = 0
 MAX_ONE_HOT = 255
@@ -84,10 +84,10 @@ class Categorical(Field):
         return {MAIN: np.append(ids, self._gap_id).astype(np.int32).take(prepared.indices)}
 
     def _ids(self, values: pa.Array) -> np.ndarray:
-        places = places_in(values, self._categories)
+        places = self._exact.places(values)
         if not places.null_count:
             return np.asarray(places) + 1
-        places = pc.coalesce(places, places_in(loosely(values), self._loose))
+        places = pc.coalesce(places, self._loose.places(loosely(values)))
         ids = np.asarray(places.fill_null(UNKNOWN_ID - 1)) + 1
         return np.where((ids == UNKNOWN_ID) & spell_gaps(values), self._gap_id, ids)
 
@@ -109,12 +109,16 @@ class Categorical(Field):
         return None
 
     @functools.cached_property
-    def _loose(self) -> pa.Array:
+    def _exact(self) -> Index:
+        return Index(self._categories)
+
+    @functools.cached_property
+    def _loose(self) -> Index:
         """Null for categories that are alike, as a third spelling could mean either."""
         keys = loosely(self._categories)
         counts = keys.value_counts()
         shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-        return pc.if_else(pc.is_in(keys, shared), None, keys)
+        return Index(pc.if_else(pc.is_in(keys, shared), None, keys))
 
     @functools.cached_property
     def _categories(self) -> pa.Array:

@@ -1,5 +1,6 @@
 """Targets: classes, sets of classes, integers or floats."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, check_choice, check_count, listed, shown
 from keras_dataio.fields.base import MAIN, Encoded, Field, Spec
-from keras_dataio.fields.lookup import Codes, as_text, spell_gaps, to_names, total_counts
+from keras_dataio.fields.lookup import Codes, Index, as_text, spell_gaps, to_names, total_counts
 from keras_dataio.fields.numbers import narrow, read_numbers
 
 MISSING_TARGET = (
@@ -186,11 +187,15 @@ class Label(Field):
             return {"shape": [len(classes)], "dtype": "float32", "classes": classes}
         return {"shape": [], "dtype": "int32", "classes": classes}
 
+    @functools.cached_property
+    def _index(self) -> Index:
+        return Index(pa.array(self.learned["classes"], arrays.TEXT))
+
     def encode(self, prepared: _Named | np.ndarray) -> dict[str, Encoded]:
         if not isinstance(prepared, _Named):
             return {MAIN: narrow(prepared, self.learned["dtype"], "Label")}
         classes, (codes, lengths, _) = self.learned["classes"], prepared
-        ids = codes.ids(pa.array(classes, arrays.TEXT), first=0, unknown=-1, gap=-1)
+        ids = codes.ids(self._index, first=0, unknown=-1, gap=-1)
         owners = None if lengths is None else np.repeat(np.arange(len(lengths)), lengths)
         if (ids < 0).any() and self.min_count is None:
             place = arrays.first_row(ids < 0)

@@ -8,9 +8,11 @@ import pyarrow.compute as pc
 
 from keras_dataio import arrays
 from keras_dataio.errors import BadValue, shown
+from keras_dataio.locks import Lock, once
 from keras_dataio.spelling import GAP_MARKERS
 
-_MIN_NARROWED = 1000
+_MIN_HASHED, _MAX_KNOWN_PER_VALUE = 1000, 8
+_HASHED_AT_ONCE = 1 << 13
 
 
 class Codes(NamedTuple):
@@ -27,30 +29,55 @@ class Codes(NamedTuple):
         return self.indices == len(self.distinct)
 
     def hashes(self) -> np.ndarray:
-        """A uint64 for each distinct value. Saved models rely on it, so it must never change.
+        """A uint64 for each distinct value."""
+        return _hashes(self.distinct)
 
-        It sums, over the value's UTF-8 bytes, `scramble(256 * place + byte + 1)`.
-        """
-        characters, bounds = arrays.text_bytes(self.distinct)
-        places = np.arange(bounds[0], bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
-        terms = (256 * places + characters[bounds[0] : bounds[-1]] + 1).astype(np.uint64)
-        sums = np.append(np.uint64(0), arrays.scramble(terms).cumsum())
-        return np.diff(sums[bounds - bounds[0]])
-
-    def ids(self, known: pa.Array, *, first: int, unknown: int, gap: int) -> np.ndarray:
+    def ids(self, known: "Index", *, first: int, unknown: int, gap: int) -> np.ndarray:
         """Each value's position in `known`, counted from `first`."""
-        positions = np.asarray(places_in(self.distinct, known).fill_null(-1))
+        positions = np.asarray(known.places(self.distinct).fill_null(-1))
         table = np.append(np.where(positions < 0, unknown, positions + first), gap)
         return table.astype(np.int32).take(self.indices)
 
 
-def places_in(values: pa.Array, known: pa.Array) -> pa.Array:
-    """The first position of each value in `known`, or null."""
-    if len(known) < max(4 * len(values), _MIN_NARROWED):
-        return pc.index_in(values, known, skip_nulls=True)
-    # Arrow builds a table of `known` in each call. Probing a small table with it costs far less.
-    present = pc.indices_nonzero(pc.is_in(known, values)).cast(pa.int32())
-    return present.take(pc.index_in(values, known.take(present), skip_nulls=True))
+class Index:
+    """Finds strings among many, at a cost that does not grow with their number."""
+
+    def __init__(self, known: pa.Array) -> None:
+        self._known, self._lock = known, Lock()
+
+    def places(self, values: pa.Array) -> pa.Array:
+        """The first position of each value, or null."""
+        # Arrow builds a table of all known strings in each call.
+        if len(self._known) < max(_MAX_KNOWN_PER_VALUE * len(values), _MIN_HASHED):
+            return pc.index_in(values, self._known, skip_nulls=True)
+        hashes, order = self._sorted
+        wanted = np.sort(_hashes(values))
+        starts, stops = hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right")
+        is_new = np.diff(starts, append=-1) != 0  # Of equal starts, only the last can have a match.
+        counts = (stops - starts)[is_new]
+        suspects = pa.array(np.sort(order[starts[is_new].repeat(counts) + arrays.places(counts)]))
+        return suspects.take(pc.index_in(values, self._known.take(suspects), skip_nulls=True))
+
+    @once
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        hashes = _hashes(self._known)
+        order = hashes.argsort()
+        return hashes[order], order
+
+
+def _hashes(text: pa.Array) -> np.ndarray:
+    """Saved models rely on it, so it must never change.
+
+    It sums, over each value's UTF-8 bytes, `scramble(256 * place + byte + 1)`.
+    """
+    if len(text) > _HASHED_AT_ONCE:
+        starts = range(0, len(text), _HASHED_AT_ONCE)
+        return np.concatenate([_hashes(text[at : at + _HASHED_AT_ONCE]) for at in starts])
+    characters, bounds = arrays.text_bytes(text)
+    places = np.arange(bounds[0], bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+    terms = (256 * places + characters[bounds[0] : bounds[-1]] + 1).astype(np.uint64)
+    sums = np.append(np.uint64(0), arrays.scramble(terms).cumsum())
+    return np.diff(sums[bounds - bounds[0]])
 
 
 def to_codes(column: pa.Array) -> Codes:

@@ -232,7 +232,7 @@ class Text(Field):
     def encode(self, prepared: Tokens) -> dict[str, Encoded]:
         words, tokens = prepared.tokens, self.tokens
         if isinstance(words, Codes):
-            words = words.ids(tokens.words, first=len(SPECIAL_TOKENS), unknown=UNK, gap=UNK)
+            words = words.ids(tokens.word_index, first=len(SPECIAL_TOKENS), unknown=UNK, gap=UNK)
         head = [tokens.bos_id] if self.bos else []
         tail = [tokens.eos_id] * bool(self.eos) + [END_OF_UTTERANCE] * bool(self.utterances)
         lengths = prepared.lengths + len(head) + len(tail)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from keras_dataio import files
 from keras_dataio.arrays import TEXT
 from keras_dataio.errors import DataError, listed
+from keras_dataio.fields.lookup import Index
 from keras_dataio.fields.word_lists import read_words
 
 SPECIAL_TOKENS = ("<PAD>", "<BOS>", "<EOS>", "<UNK>")
@@ -69,6 +70,10 @@ class Vocabulary(Sequence[str]):
     def words(self) -> pa.Array:
         """The tokens after the special ones."""
         return pa.array(self._tokens[len(SPECIAL_TOKENS) :], TEXT)
+
+    @functools.cached_property
+    def word_index(self) -> Index:
+        return Index(self.words)
 
     def __len__(self) -> int:
         return len(self._learned())
