@@ -20,6 +20,7 @@ import platformdirs
 import pyarrow as pa
 
 from keras_dataio.remote.urls import is_url
+from keras_dataio.threads import parallel_map
 
 # Part of every key. Raise it when the layout of a file, or how cells are read, changes.
 FORMAT = 1
@@ -235,22 +236,38 @@ class Spool(contextlib.ExitStack):
 
     def __init__(self, budget: float) -> None:
         super().__init__()
-        self._budget, self._held = budget, bytearray()
+        self._room = budget
+        self._held: list[Any] = []
         self._file: IO[bytes] | None = None
 
     def add(self, piece: bytes | memoryview) -> None:
-        if self._file is None and len(self._held) + len(piece) <= self._budget:
-            self._held += piece
-            return
-        self._file = self._file or self.enter_context(writing(None))
-        with explained():
-            self._file.writelines([self._held, piece])
-        self._held.clear()
+        """The piece must not change afterwards."""
+        self._held.append(piece)
+        self._room -= len(piece)
+        if self._room < 0:
+            self._file = self._file or self.enter_context(writing(None))
+            with explained():
+                self._file.writelines(self._held)
+            self._held.clear()
+
+    def _joined(self) -> np.ndarray:
+        """On threads, since taking new memory is slow. Each piece goes once it is copied."""
+        bounds = np.cumsum([0, *map(len, self._held)])
+        whole = np.empty(bounds[-1], np.uint8)
+
+        def copy(at: int) -> None:
+            whole[bounds[at] : bounds[at + 1]] = np.frombuffer(self._held[at], np.uint8)
+            self._held[at] = b""
+
+        each = parallel_map if len(whole) > 1 << 24 else map
+        list(each(copy, range(len(self._held))))
+        whole.flags.writeable = False
+        return whole
 
     def finish(self) -> np.ndarray:
         """All of them, read-only."""
         if self._file is None:
-            return np.frombuffer(memoryview(self._held).toreadonly(), np.uint8)
+            return self._joined()
         with explained():
             self._file.flush()
         return mapped(Path(self._file.name))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -109,7 +110,7 @@ class FileContents(View):
         root = self._roots[name]
         tables = self.folders(rows, name) if root is None else None
         last = files.place(root or "")
-        contents: list[bytes | None] = [None] * len(paths)
+        contents: list[Any] = [None] * len(paths)
         urls: dict[int, Url] = {}
         with located(self, name, rows):
             for position, path in enumerate(paths.to_pylist()):
@@ -131,7 +132,10 @@ class FileContents(View):
                 contents[position] = data
                 if data is None:
                     self._lacks(position, f"there is no file {urls[position]}")
-        return pa.array(contents, arrays.BYTES)
+        if None in contents:
+            return pa.array(contents, arrays.BYTES)
+        # Arrow's builder would copy them again whenever it grows, and hold the GIL meanwhile.
+        return arrays.as_strings(b"".join(contents), np.cumsum([0, *map(len, contents)]))
 
     def _lacks(self, position: int, problem: str) -> None:
         if not self._skips:
