@@ -81,6 +81,72 @@ def test_a_changed_setting_and_a_new_seed_take_effect_at_once():
     assert_same(layer(tokens, training=True), tokens)
 
 
+@pytest.mark.parametrize("kind", [np.float32, keras.ops.array, keras.Variable])
+def test_a_schedule_may_give_any_kind_of_number(kind):
+    layer = layers.RandomErasing(seed=0)
+    for probability in [1.0] * STEPS + [0.0]:
+        layer.probability = kind(probability)
+        result = layer(IMAGES, training=True)
+    assert_same(result, IMAGES)
+
+
+def test_a_list_changed_in_place_and_a_new_dtype_take_effect_at_once():
+    layer, white = layers.Normalize(0.0, 1.0), np.full((2, 4, 4, 3), 255, "uint8")
+    layer.mean = [0.0]
+    for _ in range(STEPS):
+        layer(white, training=True)
+    layer.mean[0] = 1.0
+    assert not layer(white, training=True).any()
+    layer.mean[0], layer.dtype_policy = 0.0, "mixed_float16"
+    assert keras.backend.standardize_dtype(layer(white, training=True).dtype) == "float16"
+
+
+def test_dicts_keep_their_order_and_a_tuple_stays_one():
+    layer, rows = layers.RandomFlip(), np.arange(len(IMAGES))
+    for _ in range(STEPS):
+        result = layer({"labels": {"b": rows, "a": [rows]}, "images": IMAGES}, training=True)
+        assert [*result, *result["labels"]] == ["labels", "images", "b", "a"]
+    result = layer({"images": IMAGES, "labels": {"a": (rows,), "b": rows}}, training=True)
+    assert [*result, *result["labels"]] == ["images", "labels", "a", "b"]
+    assert isinstance(result["labels"]["a"], tuple)
+
+
+def test_permuted_and_sliced_images_keep_their_layout(monkeypatch):
+    pixels = keras.ops.cast(IMAGES, "float32").permute(0, 3, 1, 2)
+    for images in (pixels, pixels[:, :, 1::2]):
+        layer = layers.Normalize(data_format="channels_first")
+        first, *_, last = (layer(images, training=True) for _ in range(STEPS))
+        assert_same(last, first)
+        assert last.stride() == first.stride()
+        assert calls_of_transform(layer, images, monkeypatch) == 0
+
+
+def test_sizes_that_come_in_runs_are_not_recorded_again_and_again(monkeypatch):
+    layer = layers.RandomFlip()
+    for rows in (7, 3, 5):
+        for _ in range(STEPS):
+            layer(batch(0, rows), training=True)
+    assert calls_of_transform(layer, batch(0, 7), monkeypatch) == 0
+    for _ in range(2 * STEPS):
+        layer(batch(0, 5), training=True)
+    assert calls_of_transform(layer, batch(0, 5), monkeypatch) == 0
+
+
+def test_a_preprocessor_in_a_pipeline():
+    data = kd.from_dict({"a": np.arange(9.0), "y": np.arange(9) % 2}, label="y")
+    pipeline, (values,) = layers.Pipeline([data.preprocessor()]), keras.tree.flatten(data[0][0])
+    assert_same(pipeline(values, training=True), pipeline(values))
+
+
+def test_under_vmap():
+    import torch
+
+    layer, images = layers.Normalize(), keras.ops.cast(IMAGES, "float32")
+    for step in range(STEPS):
+        found = torch.vmap(lambda own: layer(own, training=True))(images[None] + step)
+    assert_same(found[0], layer(images + step))
+
+
 def test_gradients_and_the_users_own_code_go_on():
     import torch
 

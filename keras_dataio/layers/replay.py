@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_dataio.layers.functional.tensors import Tensor
 from keras_dataio.layers.sample import Sample
@@ -19,13 +20,13 @@ Program = Callable[..., Any]
 
 # Recording takes about a second, so a short run, or sizes that keep changing, go without.
 _CALLS_BEFORE_RECORDING = 16
-_SETTINGS = (int, float, str, tuple)
 
 
 @dataclass
 class _History:
     last: object = None
     repeats: int = 0
+    patience: int = _CALLS_BEFORE_RECORDING
     recorded: object = None
     program: Program | None = None
 
@@ -36,70 +37,114 @@ _HISTORIES: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary
 
 def transform(layer: Any, sample: Sample, training: bool) -> Sample:
     """What `layer.transform` gives."""
-    key = _key(layer, sample) if training and keras.backend.backend() == "torch" else None
-    if key is not None:
-        history = _HISTORIES.setdefault(layer, _History())
-        history.repeats = history.repeats + 1 if key == history.last else 1
-        history.last = key
+    if training and keras.backend.backend() == "torch" and _can_record(layer):
+        from torch.utils import _pytree  # Unlike `keras.tree`, it keeps the order of a dict.
+
+        tensors, nesting = _pytree.tree_flatten(sample)
         streams = [own.generator.state for own in layer._flatten_layers()]
-        inputs = [own.contiguous() for own in keras.tree.flatten(sample)]
-        inputs += [own.value for own in streams]
-        if key != history.recorded and history.repeats > _CALLS_BEFORE_RECORDING:
-            history.recorded, history.program = key, None  # Frees the old one's memory first.
-            history.program = _record(layer, sample, streams, inputs)
-        if key == history.recorded and history.program:
-            result, states = history.program(*inputs)
+        inputs = [*tensors, *(own.value for own in streams)]
+        if _are_plain(inputs) and (program := _program(layer, nesting, streams, inputs)):
+            result, states = program(*inputs)
             for stream, state in zip(streams, states, strict=True):
                 stream.assign(state)
             return dict(result)
     return dict(layer.transform(sample, training))
 
 
-def _key(layer: Any, sample: Sample) -> object:
-    """All that a recording depends on, or `None` if the call must run as it is written."""
+def _can_record(layer: Any) -> bool:
     import torch
 
-    # Recording patches `torch.nn.Module` for all threads.
-    if torch.compiler.is_compiling() or threading.current_thread() is not threading.main_thread():
-        return None
-    layers, inputs = layer._flatten_layers(), keras.tree.flatten_with_path(sample)
-    device = layer.generator.state.value.device
-    if (
-        # Other code may count, print or draw in Python.
-        not all(type(own).__module__.startswith(f"{__package__}.") for own in layers)
-        # A Keras mask is an attribute of its tensor.
-        or any(type(x) is not torch.Tensor or vars(x) for _, x in inputs)
-        or any(x.requires_grad or x.device != device for _, x in inputs)
+    return not (
+        torch.compiler.is_compiling()
         or torch.is_inference_mode_enabled()
-        or (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
-    ):
-        return None
-    return (
-        [(path, x.shape, x.dtype, device) for path, x in inputs],
-        [value for own in layers for value in vars(own).values() if isinstance(value, _SETTINGS)],
+        or torch._C._are_functorch_transforms_active()
+        # Recording patches `torch.nn.Module` for all threads.
+        or threading.current_thread() is not threading.main_thread()
+    ) and all(
+        # Other code may count, print or draw in Python, or have weights.
+        type(own).__module__.startswith(f"{__package__}.") and hasattr(own, "generator")
+        for own in layer._flatten_layers()
     )
 
 
-def _record(layer: Any, sample: Sample, streams: list[Any], inputs: list[Tensor]) -> Program | None:
+def _are_plain(inputs: list[Any]) -> bool:
+    import torch
+
+    return not (
+        # A Keras mask is an attribute of its tensor.
+        any(type(x) not in (torch.Tensor, torch.nn.Parameter) or vars(x) for x in inputs)
+        or any(x.requires_grad or x.device != inputs[-1].device for x in inputs)
+        or (inputs[-1].is_cuda and torch.cuda.is_current_stream_capturing())
+    )
+
+
+def _program(layer: Any, nesting: Any, streams: list[Any], inputs: list[Tensor]) -> Program | None:
+    """Counts this call, and gives the recording for it if there is one by now."""
+    import torch
+
+    key = (
+        nesting,
+        [(x.shape, x.stride(), x.dtype, x.device) for x in inputs],
+        [_snapshot(own) for own in layer._flatten_layers()],
+        torch.are_deterministic_algorithms_enabled(),
+    )
+    history = _HISTORIES.setdefault(layer, _History())
+    history.repeats = history.repeats + 1 if key == history.last else 1
+    history.last = key
+    if key != history.recorded and history.repeats > history.patience:
+        history.patience *= 2  # Or sizes that come in runs would spend their time recording.
+        history.recorded, history.program = key, None  # Frees the old one's memory first.
+        history.program = _record(layer, nesting, streams, inputs)
+    return history.program if key == history.recorded else None
+
+
+def _snapshot(layer: Any) -> object:
+    """It differs from an earlier one if a setting has changed."""
+
+    def copied(value: Any) -> object:
+        if isinstance(value, int | float | str):
+            return value
+        if isinstance(value, list | tuple):
+            return list(map(copied, value))
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, keras.Variable) or keras.ops.is_tensor(value):
+            return object()  # It can change on the device, unseen.
+        return id(value)
+
+    public = [value for name, value in vars(layer).items() if not name.startswith("_")]
+    return copied([layer.compute_dtype, *public])
+
+
+def _record(layer: Any, nesting: Any, streams: list[Any], inputs: list[Tensor]) -> Program | None:
     """A pure function from the sample's tensors and the streams' states to the new ones."""
     import torch
     from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.utils import _pytree
 
-    def step(*inputs: Tensor) -> tuple[Sample, list[Tensor]]:
+    nestings = []
+
+    def step(*inputs: Tensor) -> list[Tensor]:
         tensors, states = inputs[: -len(streams)], inputs[-len(streams) :]
         with keras.StatelessScope(list(zip(streams, states, strict=True))) as scope:
-            result = layer.transform(keras.tree.pack_sequence_as(sample, tensors), True)
-        return dict(result), [scope.get_current_value(own) for own in streams]
+            result = layer.transform(_pytree.tree_unflatten(tensors, nesting), True)
+        outputs, own = _pytree.tree_flatten((result, list(map(scope.get_current_value, streams))))
+        nestings.append(own)
+        return outputs
 
-    # Copies, since one tensor under two keys would be recorded as one input.
-    inputs = [own.detach().clone() for own in inputs]
+    as_graph = inputs[0].is_cuda and not torch.are_deterministic_algorithms_enabled()
+    # New objects, since one tensor under two keys would be recorded as one input.
+    inputs = [own.clone() if as_graph else own.detach() for own in inputs]
     try:
         program: Program = make_fx(step)(*inputs)
     except RuntimeError:  # An operation of Keras's has read a value back to the host.
         return None
-    if inputs[0].is_cuda and not torch.are_deterministic_algorithms_enabled():
-        return _CudaGraph(program, inputs)
-    return program
+    if as_graph:
+        try:
+            program = _CudaGraph(program, inputs)
+        except torch.cuda.OutOfMemoryError:  # A graph cannot share the memory of the network.
+            return None
+    return lambda *inputs: _pytree.tree_unflatten(program(*inputs), nestings[0])
 
 
 class _CudaGraph:
@@ -122,4 +167,4 @@ class _CudaGraph:
         for slot, values in zip(self._slots, inputs, strict=True):
             slot.copy_(values)
         self._graph.replay()
-        return keras.tree.map_structure(lambda own: own.clone(), self._results)
+        return [own.clone() for own in self._results]
