@@ -1,23 +1,17 @@
 """Prints how many times faster than its best peer each job is, and the peak memory of both."""
 
 import argparse
-import multiprocessing
 import os
 import platform
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import startup
-from benchmarks.peers import JOBS, measuring
+from benchmarks.peers import ALL_BACKENDS, JOBS, measuring
+from benchmarks.timing import in_new_process
 
 LIBRARIES = ("keras", "tensorflow", "jax", "torch", "numpy", "pyarrow", "numba", "pandas", "grain")
-
-
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def measure(name, rows, options):
@@ -63,7 +57,10 @@ def main():
             measure(name, rows, options)
     if not options.only:
         print()
-        startup.report()
+        for backend in ALL_BACKENDS:  # Each has imported other libraries before us.
+            os.environ["KERAS_BACKEND"] = backend
+            print(f"On {backend}:", end=" ")
+            startup.report()
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import numpy as np
 
 import keras_dataio as kd
 from benchmarks import samples
-from benchmarks.peers.contest import shuffled
-from benchmarks.timing import median_seconds
+from benchmarks.peers.contest import first_epoch, later_epochs, shuffled
+from benchmarks.timing import in_new_process, median_seconds
 
 
 def crops(folder, size, rng):
@@ -25,21 +25,32 @@ JOBS = {
 }
 
 
+def rates(name):
+    make, rows, batch = JOBS[name]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
+        os.environ["KERAS_DATAIO_CACHE"] = cache
+        opener = make(Path(folder), rows, np.random.default_rng(0))
+        for epoch in (first_epoch, later_epochs):
+            (seconds,) = median_seconds([epoch(opener, shuffled(batch))()], rows, 3).values()
+            yield rows / seconds
+
+
+def cell(name):
+    return " / ".join(f"{rate:,.0f}" for rate in rates(name))
+
+
 def main():
     cores = sorted(os.sched_getaffinity(0))
     counts = sorted({min(4**n, len(cores)) for n in range(4)})
     print(f"| First / later epoch, rows/s | {' | '.join(f'{n} core(s)' for n in counts)} |")
     print("|---|" + "--:|" * len(counts))
-    for name, (make, rows, batch) in JOBS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            opener, cells = make(Path(folder), rows, np.random.default_rng(0)), []
-            kept, epoch = opener(), shuffled(batch)
-            for count in counts:
-                os.sched_setaffinity(0, cores[:count])
-                runs = [lambda o=opener, e=epoch: e(o()), lambda k=kept, e=epoch: e(k)]
-                seconds = median_seconds(runs, rows, 3).values()
-                cells.append(" / ".join(f"{rows / own:,.0f}" for own in seconds))
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for name in JOBS:
+        cells = []
+        for count in counts:
+            # It binds only this thread and new ones. The pools of Arrow and OpenCV would stay.
+            os.sched_setaffinity(0, cores[:count])
+            cells.append(in_new_process(cell, name))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -134,6 +134,16 @@ def mixture(folder, size, rng):
     return lambda: kd.mix([kd.from_dict(own, **LABELLED) for own in parts], [1, 3])
 
 
+def joined(folder, size, rng):
+    parts = [table(size // 2, 5, rng) for _ in range(2)]
+    return lambda: kd.concat([kd.from_dict(own, **LABELLED) for own in parts])
+
+
+def numbered(folder, size, rng):
+    values = table(size, 5, rng)
+    return lambda: kd.align(kd.from_range(size), kd.from_dict(values, label="y"), batch_size=256)
+
+
 def synthetic(folder, size, rng):
     return lambda: kd.synthetic(size, image_size=32, num_classes=10, batch_size=256)
 
@@ -156,5 +166,7 @@ SAMPLES = {
     "lines": (lines, 200_000, "lines of text, in buckets"),
     "stream": (stream, 100_000, "rows of `tf.data`"),
     "mixture": (mixture, 200_000, "rows of a `mix`"),
+    "joined": (joined, 200_000, "rows of a `concat`"),
+    "numbered": (numbered, 200_000, "rows of a range, through `align`"),
     "synthetic": (synthetic, 50_000, "synthetic images"),
 }

@@ -5,6 +5,8 @@ It shows what grows faster than its data.
 
 import argparse
 import importlib.util
+import os
+import shutil
 import tempfile
 import time
 import warnings
@@ -41,6 +43,7 @@ def seconds(opener):
     """The best of three for each step. What is repeated in use has compiled by then."""
     found = {"open": np.inf, "first batch": np.inf}
     for _ in range(3):
+        shutil.rmtree(os.environ["KERAS_DATAIO_CACHE"], ignore_errors=True)
         opening, data = timed(opener)
         found["open"] = min(found["open"], opening)
         found["first batch"] = min(found["first batch"], timed(lambda data=data: data[0])[0])
@@ -72,6 +75,7 @@ def main():
             continue
         for own in (size // 10, size):
             with tempfile.TemporaryDirectory() as folder:
+                os.environ["KERAS_DATAIO_CACHE"] = f"{folder}/.cache"
                 opener = make(Path(folder), own, np.random.default_rng(arguments.seed))
                 with Peak() as peak:
                     times.append(seconds(opener))

@@ -11,9 +11,9 @@ COLUMNS = 40
 BATCH = 256
 
 
-def batches_of(x, y):
-    """What `fit(x, y)` iterates over."""
-    return ArrayDataAdapter(x, y, batch_size=BATCH, shuffle=True).get_numpy_iterator()
+def adapter_of(x, y):
+    """What `fit(x, y)` makes once, for all epochs."""
+    return ArrayDataAdapter(x, y, batch_size=BATCH, shuffle=True)
 
 
 def write_network(folder, rows, rng):

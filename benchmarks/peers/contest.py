@@ -35,8 +35,14 @@ def first_epoch(make, consume=loop):
 
 
 def later_epochs(make, consume=loop):
-    """The first run, which is not counted, fills the caches."""
-    return lambda: functools.partial(consume, make())
+    """The preparation fills the caches, so that the peak memory spans a later epoch too."""
+
+    def side():
+        run = functools.partial(consume, make())
+        run()
+        return run
+
+    return side
 
 
 def shuffled(batch_size):

@@ -107,9 +107,15 @@ def write_writing(folder, rows, rng):
 def writing(folder, rows):
     columns = dict(zip(FLOATS, np.load(folder / "columns.npy"), strict=False))
 
+    def written(pattern):
+        """All records are as long as the first, and have 16 bytes around them."""
+        paths = list(folder.glob(pattern))
+        size = int(np.fromfile(paths[0], "<u8", 1)[0]) + 16
+        return sum(path.stat().st_size for path in paths) / size
+
     def ours():
         kd.write_tfrecords(columns, folder / "ours", shards=SHARDS, overwrite=True)
-        return rows
+        return written("ours*-of-*")
 
     def examples():
         example = tf.train.Example()
@@ -121,6 +127,6 @@ def writing(folder, rows):
 
     def peer():
         write_examples(folder, examples())
-        return rows
+        return written("shard-*")
 
     yield Contest("20 columns", lambda: ours, {"`TFRecordWriter`": lambda: peer})

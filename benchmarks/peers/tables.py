@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import keras_dataio as kd
 from benchmarks.peers import pipelines
-from benchmarks.peers.arrays import BATCH, batches_of
+from benchmarks.peers.arrays import BATCH, adapter_of
 from benchmarks.peers.contest import Contest, first_epoch, later_epochs, loop, shuffled
 
 WORDS = [f"category_{i}" for i in range(50)]
@@ -48,16 +48,18 @@ def csv(folder, rows):
         ids = np.stack([x.pop(f"s{i}") for i in range(3)], 1, dtype="int32")
         return {"numeric": np.stack(list(x.values()), 1, dtype="float32"), "categorical": ids}, y
 
-    def through_keras(arrays):
-        return loop(batches_of(*arrays))
+    def through_keras(adapter):
+        return loop(adapter.get_numpy_iterator())
 
     tunings = pipelines.tunings(read, parse, BATCH)
     yield from pipelines.contests("first epoch", first_epoch, ours, tunings, BATCH, 3)
     frames = {
-        f"pandas ({engine}) and Keras": first_epoch(lambda e=engine: matrices(e), through_keras)
+        f"pandas ({engine}) and Keras": first_epoch(
+            lambda e=engine: adapter_of(*matrices(e)), through_keras
+        )
         for engine in ("c", "pyarrow")
     }
     yield Contest("first epoch", first_epoch(ours, shuffled(BATCH)), frames, 1)
     for name, make in (("Keras on 19 arrays", columns), ("Keras on 2 matrices", matrices)):
-        peer = {name: later_epochs(make, through_keras)}
+        peer = {name: later_epochs(lambda make=make: adapter_of(*make()), through_keras)}
         yield Contest("later epochs", later_epochs(ours, shuffled(BATCH)), peer, 4)
