@@ -151,9 +151,9 @@ class Verifier:
         except BadValue as error:
             raise DataError(f"{self._shards.locate(rows[error.position])}: {error}") from None
 
-    def all(self, work: Callable[[Records, int], Result]) -> Iterator[Result]:
+    def all(self, work: Callable[[Records, int], Result], width: int = 1) -> Iterator[Result]:
         shards = self._shards
-        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, 1)]
+        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, width)]
         with (
             Progress(f"Verifying {shards.name!r}", len(shards), " records") as progress,
             stream_map(lambda rows: self.piece(rows, work), pieces, 32) as results,
@@ -178,7 +178,9 @@ def survey(
     sample = verifier.piece(first, work)
     known, scalars = list(dict.fromkeys([*known, *sample])), Scalars(sample, len(shards))
     found: Found = {}
-    for part in verifier.all(work):
+    # Each name of a piece costs time in each of its records, and a long one meets more rare names.
+    rare = sum(k.section != wire.FEATURES or 2 * c.filled < c.places for k, c in sample.items())
+    for part in verifier.all(work, rare):
         _add(found, part)
         if len(found) > MAX_FEATURES:
             raise DataError(f"{shards.name}: {_TOO_MANY}")
