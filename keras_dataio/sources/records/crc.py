@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
@@ -12,6 +12,7 @@ from keras_dataio.sources.records.compiling import inlined, inner
 
 # Numba keeps its compiled code apart by these features.
 _HAS_INSTRUCTION = "+sse4.2" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+_COMPILES = not getattr(config, "DISABLE_JIT", False)
 
 
 def _tables() -> np.ndarray:
@@ -46,7 +47,7 @@ def _step_by_instruction(typing: Any, crc: Any, eight: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-_step: Any = _step_by_instruction if _HAS_INSTRUCTION else _step_by_tables
+_step: Any = _step_by_instruction if _HAS_INSTRUCTION and _COMPILES else _step_by_tables
 
 
 @inlined
