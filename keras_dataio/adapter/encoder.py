@@ -129,7 +129,7 @@ class Encoder:
             if self._prepared:
                 prepared, self._prepared = self._prepared, None
                 self._keep(prepared)
-                fields = self._fields_of(key for key in new if not self._kept_spec(key))
+            fields = self._fields_of(key for key in new if not self._kept_spec(key))
             if small := self._worth_keeping(fields):
                 self._keep(Prepared(small, scan.chunks(self.source, small), {}))
             self._loaded.update(new)
@@ -237,7 +237,7 @@ class Encoder:
     def _keep(self, prepared: Prepared) -> None:
         columns = set(prepared.columns)
         keys = [key for key, slot in self.slots.items() if columns.issuperset(slot.columns)]
-        keys = [key for key in keys if self.padded_key(key) in (None, key)]
+        keys = [k for k in keys if self.padded_key(k) in (None, k) and not self._kept_spec(k)]
 
         def encode(rows: slice) -> dict[str, Any]:
             return self._encode(rows, keys, prepared.parts.pop(rows.start, {}))
