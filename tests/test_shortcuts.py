@@ -3,12 +3,14 @@
 import io
 import random
 import struct
+import time
+import tracemalloc
 import zlib
 
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import encode_image, whole
+from helpers import encode_image, run_python, whole
 from records import tfrecord
 
 import keras_dataio as kd
@@ -64,6 +66,15 @@ def test_a_damaged_png_among_small_ones_is_named(damage):
         np.testing.assert_array_equal(found[3], intact)
 
 
+@pytest.mark.parametrize("place", [slice(29, 33), slice(-12, None)], ids=["checksum", "end"])
+def test_a_small_png_that_fails_alone_fails_among_its_like(place):
+    intact = png(6, (6, 5, 3), random.Random(0))
+    damaged = bytearray(intact)
+    damaged[place] = b"x" * len(intact[place])
+    with pytest.raises(kd.DataError, match="row 0"):
+        kd.from_dict({"image": [bytes(damaged)] * 3}, like=images([intact], 3))[0]
+
+
 def test_one_large_batch_of_images_is_shared_by_threads_and_keeps_its_order():
     files = [encode_image(np.full((20, 30, 3), level, "uint8")) for level in range(23)]
     data = kd.from_dict({"image": files}, fields={"image": kd.Image(224, crop="random")})
@@ -83,6 +94,39 @@ def test_many_scalars_keep_their_values_and_types_in_any_order():
             assert x[name].dtype == values.dtype
             assert x[name].flags.c_contiguous
             np.testing.assert_array_equal(x[name], values[y.astype(int)])
+
+
+def test_columns_that_are_asked_for_later_are_held_once():
+    values = RNG.normal(size=250_000).astype("float32")
+    data = kd.from_dict({"a": values, "b": -values})
+    kd.Chain(data, 8, exclude="b").init()
+    tracemalloc.start()
+    try:
+        x = data.get([5])
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert x["b"].tolist() == [-values[5]]
+    assert held < values.nbytes / 2
+
+
+def test_many_rare_feature_names_take_time_in_step_with_the_records(write):
+    rng = random.Random(0)
+    rows = [{f"n{own}": 1 for own in rng.sample(range(8000), 4)} for _ in range(8000)]
+
+    def seconds(count):
+        path, start = write(tfrecord(rows[:count]), f"{count}.tfrecord"), time.process_time()
+        assert set(kd.from_tfrecords(path).columns) == set().union(*rows[:count])
+        return time.process_time() - start
+
+    seconds(1)
+    assert seconds(8000) < 40 * seconds(800)
+
+
+def test_records_are_read_with_numba_turned_off(write):
+    code = "import sys, keras_dataio as kd; print(kd.from_tfrecords(sys.argv[1]).num_rows)"
+    path = write(tfrecord([{"n": 1}, {"n": 2}]))
+    assert run_python(code, path, NUMBA_DISABLE_JIT="1").stdout.split() == ["2"]
 
 
 def test_a_feature_that_turns_up_late_or_lacks_now_and_then(write):

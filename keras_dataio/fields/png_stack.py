@@ -23,10 +23,12 @@ def stacked(files: Sequence[memoryview], shape: Sequence[int]) -> bytes | None:
     overhead = _DATA.start - _DATA.stop
     if (
         header[_INTERLACE]
+        or header[8:] != _chunk(b"IHDR", header[_SIZE:-4])
         or lines > _MAX_LINES
         or not all(
             len(own) > overhead
             and own[: _DATA.start] == header + _CHUNK_HEAD.pack(len(own) - overhead, b"IDAT")
+            and own[-len(_END) :] == _END
             for own in files
         )
     ):
