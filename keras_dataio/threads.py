@@ -18,6 +18,8 @@ _MAX_THREADS = 32
 _NAME = "keras_dataio"
 _MANY_TASKS, _SHORT_SECONDS = 256, 1e-3
 
+_this_thread = threading.local()
+
 
 def thread_count() -> int:
     """One thread for each core that this process may use."""
@@ -27,7 +29,13 @@ def thread_count() -> int:
 
 def is_ours() -> bool:
     """Whether this thread is one of those that share some work."""
-    return threading.current_thread().name.startswith(_NAME)
+    return hasattr(_this_thread, "is_ours")
+
+
+def _enlist(gate: threading.Event | None = None) -> None:
+    _this_thread.is_ours = True
+    if gate:
+        gate.wait()
 
 
 class Prefetcher(Iterator[Result], Generic[Task, Result]):
@@ -57,7 +65,7 @@ class Prefetcher(Iterator[Result], Generic[Task, Result]):
         # While the gate is shut no worker counts as idle, so all of them start here. One started
         # later from a TensorFlow thread would leave a dummy in `threading.enumerate()` for good.
         gate = threading.Event()
-        self._pool = ThreadPoolExecutor(threads, _NAME, initializer=gate.wait)
+        self._pool = ThreadPoolExecutor(threads, _NAME, _enlist, (gate,))
         try:
             self._submit(threads + 1)
         except BaseException:
@@ -119,5 +127,5 @@ def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[
     tasks = list(tasks)
     if len(tasks) < 2:
         return [work(task) for task in tasks]
-    with ThreadPoolExecutor(thread_count(), _NAME) as pool:
+    with ThreadPoolExecutor(thread_count(), _NAME, _enlist) as pool:
         return list(pool.map(work, tasks))

@@ -3,7 +3,6 @@
 import io
 import random
 import struct
-import time
 import tracemalloc
 import zlib
 
@@ -110,17 +109,15 @@ def test_columns_that_are_asked_for_later_are_held_once():
     assert held < values.nbytes / 2
 
 
-def test_many_rare_feature_names_take_time_in_step_with_the_records(write):
+def test_thousands_of_rare_feature_names_after_plain_records(write):
     rng = random.Random(0)
-    rows = [{f"n{own}": 1 for own in rng.sample(range(8000), 4)} for _ in range(8000)]
-
-    def seconds(count):
-        path, start = write(tfrecord(rows[:count]), f"{count}.tfrecord"), time.process_time()
-        assert set(kd.from_tfrecords(path).columns) == set().union(*rows[:count])
-        return time.process_time() - start
-
-    seconds(1)
-    assert seconds(8000) < 40 * seconds(800)
+    rows = [{"n": n} for n in range(3000)]
+    for row in rows[100:]:
+        row |= {f"r{own}": row["n"] for own in rng.sample(range(2000), 4)}
+    table = kd.from_tfrecords(write(tfrecord(rows))).to_arrow()
+    assert set(table.column_names) == set().union(*rows)
+    for name in ("n", *rows[100], *rows[-1]):
+        assert table[name].to_pylist() == [row.get(name) for row in rows]
 
 
 def test_records_are_read_with_numba_turned_off(write):

@@ -94,9 +94,8 @@ def decode_alike(files: Sequence[memoryview], shape: Sequence[int]) -> np.ndarra
     pixels = None if tall is None else _decode_png(memoryview(tall))
     if pixels is None:
         return None
-    pixels = pixels.reshape(len(files), height + 1, *shape[1:])
-    # A file with too many lines or too few has moved the black ones.
-    return None if pixels[:, 0].any() else np.ascontiguousarray(pixels[:, 1:])
+    lines = pixels.reshape(len(files), -1, *shape[1:])
+    return np.ascontiguousarray(lines[:, png_stack.LINES_BETWEEN :])
 
 
 class Values(NamedTuple):

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+LINES_BETWEEN = 2
+
+_MARK = b"\xa7\x13\xe2\x5c\x99"
 _SIZE, _INTERLACE, _PIXELS = 16, 28, 33  # Places in the header, and the chunk after it.
 _CHUNK_HEAD = struct.Struct(">I4s")
 _END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -14,12 +17,12 @@ _MAX_LINES = 1_000_000  # libpng's limit.
 
 
 def stacked(files: Sequence[memoryview], shape: Sequence[int]) -> bytes | None:
-    """Each image with a black line above it, which is what its first line's filter assumes.
+    """Each image below `LINES_BETWEEN` others: a mark, and the black that its filters assume.
 
     `None` unless all have the header of the first, of 8 bits and `shape`, and one sound chunk.
     """
     (height, width, channels), header = shape, bytes(files[0][:_PIXELS])
-    lines, line = len(files) * (height + 1), 1 + width * channels
+    lines, line = len(files) * (LINES_BETWEEN + height), 1 + width * channels
     overhead = _DATA.start - _DATA.stop
     if (
         header[_INTERLACE]
@@ -33,12 +36,15 @@ def stacked(files: Sequence[memoryview], shape: Sequence[int]) -> bytes | None:
         )
     ):
         return None
-    streams = zlib.compress(bytes(line)).join([b"", *(own[_DATA] for own in files)])
+    between = b"\0" + (_MARK * line)[: line - 1] + bytes(line)
+    streams = zlib.compress(between).join([b"", *(own[_DATA] for own in files)])
     try:  # Arrow reads streams end to end, and verifies the checksum of each.
         filtered = pa.CompressedInputStream(pa.py_buffer(streams), "gzip").read(lines * line + 1)
     except OSError:
         return None
-    if len(filtered) != lines * line:
+    # A file with too many lines or too few moves the marks after it.
+    starts = range(0, lines * line, (LINES_BETWEEN + height) * line)
+    if len(filtered) != lines * line or not all(filtered.startswith(between, at) for at in starts):
         return None
     taller = struct.pack(">II", width, lines) + header[_SIZE + 8 : -4]
     chunks = (_chunk(b"IHDR", taller), _chunk(b"IDAT", zlib.compress(filtered, 0)))

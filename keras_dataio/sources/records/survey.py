@@ -23,6 +23,7 @@ MAX_FEATURES = 50_000
 
 _FIRST_PIECE_ROWS = 64
 _NEW_NAMES_PER_PASS = 1024
+_NEARBY = 256
 _MAX_KEPT_SCALARS = 2**26
 # Each name has a cell in each record, so records with many new names are surveyed a few at a time.
 _MAX_CELLS = 1 << 20
@@ -151,9 +152,9 @@ class Verifier:
         except BadValue as error:
             raise DataError(f"{self._shards.locate(rows[error.position])}: {error}") from None
 
-    def all(self, work: Callable[[Records, int], Result], width: int = 1) -> Iterator[Result]:
+    def all(self, work: Callable[[Records, int], Result]) -> Iterator[Result]:
         shards = self._shards
-        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, width)]
+        pieces = [piece for rows in shards.by_file() for piece in shards.pieces(rows, 1)]
         with (
             Progress(f"Verifying {shards.name!r}", len(shards), " records") as progress,
             stream_map(lambda rows: self.piece(rows, work), pieces, 32) as results,
@@ -178,9 +179,7 @@ def survey(
     sample = verifier.piece(first, work)
     known, scalars = list(dict.fromkeys([*known, *sample])), Scalars(sample, len(shards))
     found: Found = {}
-    # Each name of a piece costs time in each of its records, and a long one meets more rare names.
-    rare = sum(k.section != wire.FEATURES or 2 * c.filled < c.places for k, c in sample.items())
-    for part in verifier.all(work, rare):
+    for part in verifier.all(work):
         _add(found, part)
         if len(found) > MAX_FEATURES:
             raise DataError(f"{shards.name}: {_TOO_MANY}")
@@ -201,10 +200,10 @@ def _survey(
     """If it `discovers` names, those that are `known` only save the time to find them."""
     found: Found = {}
     for section in (wire.FEATURES, wire.FEATURE_LISTS):
-        names = [key.name for key in known if key.section == section]
-        start, count, has_lists = 0, len(records.starts), False
+        usual = names = [key.name for key in known if key.section == section]
+        start, count, has_lists, longest = 0, len(records.starts), False, _MAX_CELLS
         while start < count:
-            part = slice(start, start + max(_MAX_CELLS // max(len(names), 1), 1))
+            part = slice(start, start + min(max(_MAX_CELLS // max(len(names), 1), 1), longest))
             some = Records(records.data, records.starts[part], records.ends[part])
             room = _NEW_NAMES_PER_PASS + len(names) if discovers else 0
             try:
@@ -214,10 +213,13 @@ def _survey(
                 raise Malformed(np.pad(error.mask, (start, rest))) from None
             if len(names := [*names, *located.others]) > MAX_FEATURES:
                 raise BadValue(start, _TOO_MANY)
-            if not located.others:
-                keys = (Key(section, name) for name in located.names)
-                _add(found, dict(zip(keys, contents, strict=True)))
-                start, has_lists = part.stop, has_lists or located.has_lists
+            if located.others:
+                # Each name costs time in each record, so rare ones are looked for only nearby.
+                names, longest = usual if len(some.starts) > _NEARBY else names, _NEARBY
+                continue
+            keys = (Key(section, name) for name in located.names)
+            _add(found, dict(zip(keys, contents, strict=True)))
+            names, start, has_lists = usual, part.stop, has_lists or located.has_lists
         if not has_lists:
             break
     return found
