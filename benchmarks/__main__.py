@@ -22,8 +22,11 @@ def measure(name, rows, options):
         in_new_process(measuring.write, *given, options.seed)
         for backend in job.backends:
             os.environ["KERAS_BACKEND"] = backend
-            results = in_new_process(measuring.race, *given, options.repeats, options.all)
-            for number, title, target, own, peer, theirs in results:
+            for number, (title, target) in enumerate(in_new_process(measuring.contests, *given)):
+                if not (target or options.all) or options.matching not in title:
+                    continue
+                # After other contests in the same process, `tf.data` can run at half its rate.
+                own, peer, theirs = in_new_process(measuring.race, *given, number, options.repeats)
                 peaks = ["", ""]
                 if target and rows == job.sizes[-1] and not options.no_memory:
                     peaks = [
@@ -42,6 +45,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=list(JOBS))
     parser.add_argument("--all", action="store_true", help="also what has no target")
+    parser.add_argument("--matching", default="", help="only contests with this in their title")
     parser.add_argument("--rows", type=int, nargs="*", help="in place of each job's own sizes")
     parser.add_argument("--no-memory", action="store_true")
     parser.add_argument("--repeats", type=int, default=5)

@@ -1,9 +1,11 @@
 """What a new process waits for."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 
 _WRITE = """
 import numpy as np, keras_dataio as kd
@@ -21,6 +23,8 @@ print(imported - start, time.perf_counter() - imported)
 
 
 def report():
+    # As pip does. Python may have been told to keep no bytecode.
+    compileall.compile_dir(find_spec("keras_dataio").submodule_search_locations[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
 
         def run(code, compiled):

@@ -19,18 +19,18 @@ def write(job, folder, rows, seed):
         _function(job, "write_")(folder, rows, np.random.default_rng(seed))
 
 
-def race(job, folder, rows, repeats, with_untargeted):
-    """For each contest: its number, title and target, our seconds, the best peer and its own."""
-    results = []
-    for number, contest in enumerate(_function(job)(folder, rows)):
-        if contest.target or with_untargeted:
-            ours, peers = contest.ours(), {side(): name for name, side in contest.peers.items()}
-            seconds = median_seconds([ours, *peers], rows, repeats, peers)
-            best = min(peers, key=seconds.get)
-            results.append(
-                (number, contest.title, contest.target, seconds[ours], peers[best], seconds[best])
-            )
-    return results
+def contests(job, folder, rows):
+    """The title and the target of each."""
+    return [(own.title, own.target) for own in _function(job)(folder, rows)]
+
+
+def race(job, folder, rows, number, repeats):
+    """Our seconds, the best peer, and its seconds."""
+    contest = list(_function(job)(folder, rows))[number]
+    ours, peers = contest.ours(), {side(): name for name, side in contest.peers.items()}
+    seconds = median_seconds([ours, *peers], rows, repeats, peers)
+    best = min(peers, key=seconds.get)
+    return seconds[ours], peers[best], seconds[best]
 
 
 def peak_mb(job, folder, rows, number, peer):

@@ -13,6 +13,8 @@ from keras_dataio.adapter.tf_dataset import to_tf_dataset
 from keras_dataio.order import Order, Span
 from keras_dataio.threads import Prefetcher
 
+_SPLIT_AT_ONCE = 64
+
 
 class Feed(data_adapter.DataAdapter):
     """A finite iterator for each epoch, from the position that the last `start` gave.
@@ -143,6 +145,15 @@ class _Tensors:
     def __iter__(self) -> Iterator[Batch]:
         import tensorflow as tf
 
+        def parts(array: np.ndarray, bounds: np.ndarray) -> list[Any]:
+            rows = tf.constant(array[bounds[0] : bounds[-1]])
+            if len(bounds) == 2:
+                return [rows]
+            with tf.device("CPU"):  # For small batches, several times as fast as converting each.
+                return list(tf.split(rows, np.diff(bounds)))
+
         for block in self._blocks():
-            for start, stop in itertools.pairwise(block.bounds.tolist()):
-                yield self._batcher.structure([tf.constant(a[start:stop]) for a in block.arrays])
+            for first in range(0, len(block.bounds) - 1, _SPLIT_AT_ONCE):
+                bounds = block.bounds[first : first + _SPLIT_AT_ONCE + 1]
+                for flat in zip(*(parts(own, bounds) for own in block.arrays), strict=True):
+                    yield self._batcher.structure(list(flat))
