@@ -1,7 +1,7 @@
 """Records what layers do on eager torch, and replays it once the batches keep their shape.
 
-Keras compiles no torch step unless asked, and a recipe is over a thousand small operations. On a
-GPU their Python calls take many times as long as the work, so there a CUDA graph launches them.
+Keras compiles no torch step unless asked, and a recipe is over a thousand small operations. For
+small images, and on a GPU, Keras's Python round them takes longer than the work.
 """
 
 import threading
@@ -80,21 +80,17 @@ def _are_plain(inputs: list[Any]) -> bool:
 
 def _program(layer: Any, nesting: Any, streams: list[Any], inputs: list[Tensor]) -> Program | None:
     """Counts this call, and gives the recording for it if there is one by now."""
-    import torch
-
     key = (
         nesting,
         [(x.shape, x.stride(), x.dtype, x.device) for x in inputs],
         [_snapshot(own) for own in layer._flatten_layers()],
-        torch.are_deterministic_algorithms_enabled(),
     )
     history = _HISTORIES.setdefault(layer, _History())
     history.repeats = history.repeats + 1 if key == history.last else 1
     history.last = key
     if key != history.recorded and history.repeats > history.patience:
         history.patience *= 2  # Or sizes that come in runs would spend their time recording.
-        history.recorded, history.program = key, None  # Frees the old one's memory first.
-        history.program = _record(layer, nesting, streams, inputs)
+        history.recorded, history.program = key, _record(layer, nesting, streams, inputs)
     return history.program if key == history.recorded else None
 
 
@@ -118,7 +114,6 @@ def _snapshot(layer: Any) -> object:
 
 def _record(layer: Any, nesting: Any, streams: list[Any], inputs: list[Tensor]) -> Program | None:
     """A pure function from the sample's tensors and the streams' states to the new ones."""
-    import torch
     from torch.fx.experimental.proxy_tensor import make_fx
     from torch.utils import _pytree
 
@@ -132,39 +127,8 @@ def _record(layer: Any, nesting: Any, streams: list[Any], inputs: list[Tensor]) 
         nestings.append(own)
         return outputs
 
-    as_graph = inputs[0].is_cuda and not torch.are_deterministic_algorithms_enabled()
-    # New objects, since one tensor under two keys would be recorded as one input.
-    inputs = [own.clone() if as_graph else own.detach() for own in inputs]
-    try:
-        program: Program = make_fx(step)(*inputs)
+    try:  # New objects, since one tensor under two keys would be recorded as one input.
+        program: Program = make_fx(step)(*(own.detach() for own in inputs))
     except RuntimeError:  # An operation of Keras's has read a value back to the host.
         return None
-    if as_graph:
-        try:
-            program = _CudaGraph(program, inputs)
-        except torch.cuda.OutOfMemoryError:  # A graph cannot share the memory of the network.
-            return None
     return lambda *inputs: _pytree.tree_unflatten(program(*inputs), nestings[0])
-
-
-class _CudaGraph:
-    """It reads its inputs from `slots`, and always writes to the same memory."""
-
-    def __init__(self, program: Program, slots: list[Tensor]) -> None:
-        import torch
-
-        self._program = program  # It owns the constants.
-        self._slots, self._graph = slots, torch.cuda.CUDAGraph()
-        with (
-            torch.cuda.device(slots[0].device),
-            torch.cuda.graph(
-                self._graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
-            ),
-        ):
-            self._results = program(*slots)
-
-    def __call__(self, *inputs: Tensor) -> Any:
-        for slot, values in zip(self._slots, inputs, strict=True):
-            slot.copy_(values)
-        self._graph.replay()
-        return [own.clone() for own in self._results]
