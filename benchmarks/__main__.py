@@ -9,9 +9,24 @@ from pathlib import Path
 
 from benchmarks import startup
 from benchmarks.peers import ALL_BACKENDS, JOBS, measuring
-from benchmarks.timing import in_new_process
+from benchmarks.timing import in_new_process, new_process, take_turns
 
 LIBRARIES = ("keras", "tensorflow", "jax", "torch", "numpy", "pyarrow", "numba", "pandas", "grain")
+
+
+def race(contest, peers, repeats):
+    """Our seconds, the best peer, and its seconds.
+
+    The peers have their own process, since after any `from_generator` some run half as fast.
+    """
+    with new_process() as ours, new_process() as theirs:
+
+        def timer(peer):
+            return (theirs if peer else ours).submit(measuring.seconds, *contest, peer).result()
+
+        seconds = take_turns(timer, [None, *peers], repeats, peers)
+    best = min(peers, key=seconds.get)
+    return seconds[None], best, seconds[best]
 
 
 def measure(name, rows, options):
@@ -22,11 +37,12 @@ def measure(name, rows, options):
         in_new_process(measuring.write, *given, options.seed)
         for backend in job.backends:
             os.environ["KERAS_BACKEND"] = backend
-            for number, (title, target) in enumerate(in_new_process(measuring.contests, *given)):
+            for number, (title, target, peers) in enumerate(
+                in_new_process(measuring.contests, *given)
+            ):
                 if not (target or options.all) or options.matching not in title:
                     continue
-                # After other contests in the same process, `tf.data` can run at half its rate.
-                own, peer, theirs = in_new_process(measuring.race, *given, number, options.repeats)
+                own, peer, theirs = race((*given, number), peers, options.repeats)
                 peaks = ["", ""]
                 if target and rows == job.sizes[-1] and not options.no_memory:
                     peaks = [

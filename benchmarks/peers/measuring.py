@@ -1,13 +1,14 @@
 """The steps of one job. Each is meant for a new process, and imports its backend only there."""
 
 import contextlib
+import functools
 import importlib
 
 import numpy as np
 
 from benchmarks.memory import Peak
 from benchmarks.peers import JOBS
-from benchmarks.timing import median_seconds
+from benchmarks.timing import seconds_for
 
 
 def _function(job, prefix=""):
@@ -20,22 +21,28 @@ def write(job, folder, rows, seed):
 
 
 def contests(job, folder, rows):
-    """The title and the target of each."""
-    return [(own.title, own.target) for own in _function(job)(folder, rows)]
+    """The title, the target and the peers' names of each."""
+    return [(own.title, own.target, list(own.peers)) for own in _function(job)(folder, rows)]
 
 
-def race(job, folder, rows, number, repeats):
-    """Our seconds, the best peer, and its seconds."""
+def _side(job, folder, rows, number, peer):
     contest = list(_function(job)(folder, rows))[number]
-    ours, peers = contest.ours(), {side(): name for name, side in contest.peers.items()}
-    seconds = median_seconds([ours, *peers], rows, repeats, peers)
-    best = min(peers, key=seconds.get)
-    return seconds[ours], peers[best], seconds[best]
+    return contest.peers[peer] if peer else contest.ours
+
+
+@functools.cache
+def _prepared(*side):
+    return _side(*side)()
+
+
+def seconds(job, folder, rows, number, peer):
+    """Of one run of a peer, or with `None` of ours. The process keeps it for the next."""
+    return seconds_for(_prepared(job, folder, rows, number, peer), rows)
 
 
 def peak_mb(job, folder, rows, number, peer):
     """What preparing and running one side adds to the process."""
-    contest = list(_function(job)(folder, rows))[number]
+    side = _side(job, folder, rows, number, peer)
     with Peak() as peak:
-        (contest.peers[peer] if peer else contest.ours)()()
+        side()()
     return peak.mb - peak.before

@@ -23,7 +23,7 @@ Batch = Any
 Reweigh = Callable[[Encoded, Span, int], np.ndarray]
 
 _BLOCK_BYTES = 2**21
-_MAX_IMAGES_PER_BLOCK = 256
+_MAX_RESIZED_PER_BLOCK, _MAX_IMAGES_PER_BLOCK = 256, 1024
 
 
 class Block(NamedTuple):
@@ -192,7 +192,8 @@ class Batcher:
         # Many small arrays cost a Python call each, so they get longer blocks.
         rows = _BLOCK_BYTES * max(len(self.specs) // 8, 1) // row_bytes
         if self.encoder.decodes_images(self.keys):
-            rows = min(rows, _MAX_IMAGES_PER_BLOCK)
+            resizes = self.encoder.resizes_images(self.keys)
+            rows = min(rows, _MAX_RESIZED_PER_BLOCK if resizes else _MAX_IMAGES_PER_BLOCK)
         return max(rows * order.shard[1] // order.batch_size, 1)
 
     def blocks(self, order: Order, start: int, steps: int) -> Prefetcher[Span, Block]:

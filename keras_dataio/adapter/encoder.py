@@ -205,6 +205,11 @@ class Encoder:
     def decodes_images(self, keys: Collection[str]) -> bool:
         return any(name in self._images for name in self._fields_of(keys))
 
+    def resizes_images(self, keys: Collection[str]) -> bool:
+        """If so, a row may be far more work than its size suggests."""
+        images = filter(None, map(self._images.get, self._fields_of(keys)))
+        return any(getattr(self._fields[name], "size", None) for name in images)
+
     def _worth_keeping(self, fields: dict[str, Field]) -> list[str]:
         """Beyond the memory, lists of numbers are read from their source, not from a copy."""
         small = scan.worth_keeping(self.source, fields)
