@@ -167,7 +167,13 @@ class Preprocessor(keras.layers.Layer):
         return parts
 
     def _embed(self, owner: str | int, ids: Tensor) -> Tensor:
-        return ops.take(self.embeddings[self._plan.table_numbers[owner]], ids, axis=0)
+        table = self.embeddings[self._plan.table_numbers[owner]]
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            # Once a table has been trained, `ops.take` would copy all of it in each step.
+            return tf.gather(table.value, ids)
+        return ops.take(table, ids, axis=0)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "codebook": self.codebook.json}
