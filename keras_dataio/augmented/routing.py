@@ -6,7 +6,6 @@ from typing import Any
 from keras_dataio.augmented import checks, roles
 from keras_dataio.augmented.roles import Named
 from keras_dataio.fields import Codebook
-from keras_dataio.layers import replay
 from keras_dataio.layers.base import AugmentationLayer, ImageLayer
 from keras_dataio.layers.mixing import MixUp
 from keras_dataio.layers.pipeline import Pipeline
@@ -40,8 +39,7 @@ class Router:
             if aside and pipeline.mixes_labels:
                 raise ValueError("With masks or boxes, only the first input's layers may mix.")
             sample = {key: entry for key, entry in targets.items() if key not in aside}
-            sample |= roles.sort_inputs(inputs, main, texts)
-            sample = replay.transform(pipeline, sample, training)
+            sample = pipeline.transform(sample | roles.sort_inputs(inputs, main, texts), training)
             inputs = roles.gather_inputs(sample, main, list(inputs))
             targets = entries(sample, list(targets)) | aside
         checks.check_frozen(self._foreign)  # They have only now been built.

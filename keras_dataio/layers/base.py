@@ -11,7 +11,6 @@ from keras import ops
 
 from keras_dataio import box_formats
 from keras_dataio.errors import check_choice, check_count
-from keras_dataio.layers import replay
 from keras_dataio.layers.arguments import interval
 from keras_dataio.layers.functional import draws
 from keras_dataio.layers.functional.tensors import Tensor
@@ -93,7 +92,7 @@ class AugmentationLayer(keras.layers.Layer):
         sample = dict(inputs) if isinstance(inputs, dict) else {self.bare_key: inputs}
         check_entries(sample, self.bare_key)
         is_empty = tensors(sample, KEYS)[0].shape[0] == 0
-        sample = replay.transform(self, sample, training and not is_empty)
+        sample = self.transform(sample, training and not is_empty)
         return sample if isinstance(inputs, dict) else sample[self.bare_key]
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
