@@ -12,6 +12,7 @@ from keras_dataio.fields.codebook import Slot
 from keras_dataio.fields.measure import Measure
 from keras_dataio.layers.base import Tensor
 from keras_dataio.layers.encodings import Cross, OneHot, Scale
+from keras_dataio.layers.functional.tensors import embedded
 
 FEATURES = "features"
 CROSS_EMBEDDING_SIZE = 16
@@ -167,13 +168,7 @@ class Preprocessor(keras.layers.Layer):
         return parts
 
     def _embed(self, owner: str | int, ids: Tensor) -> Tensor:
-        table = self.embeddings[self._plan.table_numbers[owner]]
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow as tf
-
-            # Once a table has been trained, `ops.take` would copy all of it in each step.
-            return tf.gather(table.value, ids)
-        return ops.take(table, ids, axis=0)
+        return embedded(self.embeddings[self._plan.table_numbers[owner]], ids)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "codebook": self.codebook.json}

@@ -78,6 +78,16 @@ def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     return ops.take(values, rows, axis=0)
 
 
+def embedded(table: keras.Variable, ids: Tensor) -> Tensor:
+    """The row of `table` for each id."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        # Once a table has been trained, `ops.take` would copy all of it in each step.
+        return tf.gather(table.value, ids)
+    return ops.take(table, ids, axis=0)
+
+
 def count_values(values: Tensor, limit: Tensor) -> Tensor:
     """How often each integer below `limit` occurs in a vector."""
     if keras.backend.backend() == "torch":  # There `segment_sum` reads a size back to the host.
