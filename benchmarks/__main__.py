@@ -40,7 +40,7 @@ def measure(name, rows, options):
             for number, (title, target, peers) in enumerate(
                 in_new_process(measuring.contests, *given)
             ):
-                if not (target or options.all) or options.matching not in title:
+                if not (target or options.all):
                     continue
                 own, peer, theirs = race((*given, number), peers, options.repeats)
                 peaks = ["", ""]
@@ -61,7 +61,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=list(JOBS))
     parser.add_argument("--all", action="store_true", help="also what has no target")
-    parser.add_argument("--matching", default="", help="only contests with this in their title")
     parser.add_argument("--rows", type=int, nargs="*", help="in place of each job's own sizes")
     parser.add_argument("--no-memory", action="store_true")
     parser.add_argument("--repeats", type=int, default=5)
